@@ -1,0 +1,97 @@
+package format
+
+// DType is an element type. Its numbers are not stable: store its name.
+type DType uint8
+
+// The element types.
+const (
+	Invalid DType = iota
+	Bool
+	Int8
+	Int16
+	Int32
+	Int64
+	Uint8
+	Uint16
+	Uint32
+	Uint64
+	Float16
+	Float32
+	Float64
+	BFloat16
+	Float8E4M3FN
+	Float8E4M3FNUZ
+	Float8E5M2
+	Float8E5M2FNUZ
+	Float8E8M0FNU
+	Complex32
+	Complex64
+	Complex128
+)
+
+// Kind is a family of element types.
+type Kind uint8
+
+// The families. Packed types, quantized or narrower than a byte, have meaning
+// only in whole blocks.
+const (
+	KindBool Kind = iota + 1
+	KindInt
+	KindUint
+	KindFloat
+	KindComplex
+	KindPacked
+)
+
+type dtypeInfo struct {
+	name            string
+	kind            Kind
+	elements, bytes int64 // of one block
+}
+
+var dtypes = append([]dtypeInfo{
+	Invalid:        {"invalid", 0, 1, 1},
+	Bool:           {"bool", KindBool, 1, 1},
+	Int8:           {"int8", KindInt, 1, 1},
+	Int16:          {"int16", KindInt, 1, 2},
+	Int32:          {"int32", KindInt, 1, 4},
+	Int64:          {"int64", KindInt, 1, 8},
+	Uint8:          {"uint8", KindUint, 1, 1},
+	Uint16:         {"uint16", KindUint, 1, 2},
+	Uint32:         {"uint32", KindUint, 1, 4},
+	Uint64:         {"uint64", KindUint, 1, 8},
+	Float16:        {"float16", KindFloat, 1, 2},
+	Float32:        {"float32", KindFloat, 1, 4},
+	Float64:        {"float64", KindFloat, 1, 8},
+	BFloat16:       {"bfloat16", KindFloat, 1, 2},
+	Float8E4M3FN:   {"float8_e4m3fn", KindFloat, 1, 1},
+	Float8E4M3FNUZ: {"float8_e4m3fnuz", KindFloat, 1, 1},
+	Float8E5M2:     {"float8_e5m2", KindFloat, 1, 1},
+	Float8E5M2FNUZ: {"float8_e5m2fnuz", KindFloat, 1, 1},
+	Float8E8M0FNU:  {"float8_e8m0fnu", KindFloat, 1, 1},
+	Complex32:      {"complex32", KindComplex, 1, 4},
+	Complex64:      {"complex64", KindComplex, 1, 8},
+	Complex128:     {"complex128", KindComplex, 1, 16},
+}, packedTypes...)
+
+// DTypeNamed returns the type whose String is name.
+func DTypeNamed(name string) (DType, bool) {
+	for d := Bool; int(d) < len(dtypes); d++ {
+		if dtypes[d].name == name {
+			return d, true
+		}
+	}
+	return Invalid, false
+}
+
+// String returns NumPy's name, else ml_dtypes', else the format's in lower case.
+func (d DType) String() string { return dtypes[d].name }
+
+// Kind returns the type's family.
+func (d DType) Kind() Kind { return dtypes[d].kind }
+
+// Size returns the bytes of one element, or of one block of a packed type.
+func (d DType) Size() int64 { return dtypes[d].bytes }
+
+// Block returns how many elements are stored together, and in how many bytes.
+func (d DType) Block() (elements, bytes int64) { return dtypes[d].elements, dtypes[d].bytes }

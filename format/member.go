@@ -1,0 +1,62 @@
+package format
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+)
+
+// Codec says how a member's bytes are stored.
+type Codec uint8
+
+// The codecs.
+const (
+	Stored  Codec = iota
+	Deflate       // a raw stream, checked against Member.CRC32
+	Gzip          // one or more gzip streams, which carry their own checksums
+)
+
+// Member is one part of an archive, or the whole of a gzipped file.
+type Member struct {
+	Name string
+	// Offset is where the stored bytes start or, with ZipHeader, where the
+	// zip local header before them does.
+	Offset int64
+	// StoredSize and Size are the lengths before and after decoding.
+	StoredSize, Size int64
+	// CRC32 is the IEEE checksum of the decoded bytes, if HasCRC32.
+	CRC32     uint32
+	HasCRC32  bool
+	ZipHeader bool
+	Codec     Codec
+	// File is as in Span.
+	File int32
+}
+
+const (
+	zipHeaderMagic = 0x04034b50
+	zipHeaderBytes = 30
+)
+
+// Locate returns where the member's stored bytes start in its file. Reading a
+// zip's local header is put off until now, since each costs a round trip.
+func (m *Member) Locate(file io.ReaderAt, size int64) (int64, error) {
+	start := m.Offset
+	if m.ZipHeader {
+		if start < 0 || start > size-zipHeaderBytes {
+			return 0, fmt.Errorf("member %q: header at offset %d lies outside the file's %d bytes: %w", m.Name, start, size, ErrCorrupt)
+		}
+		var header [zipHeaderBytes]byte
+		if _, err := file.ReadAt(header[:], start); err != nil {
+			return 0, err
+		}
+		if binary.LittleEndian.Uint32(header[:]) != zipHeaderMagic {
+			return 0, fmt.Errorf("member %q: offset %d: expected a zip header, found % x: %w", m.Name, start, header[:4], ErrCorrupt)
+		}
+		start += zipHeaderBytes + int64(binary.LittleEndian.Uint16(header[26:])) + int64(binary.LittleEndian.Uint16(header[28:]))
+	}
+	if m.StoredSize > size-start {
+		return 0, fmt.Errorf("member %q: needs %d bytes at offset %d, the file has %d: %w", m.Name, m.StoredSize, start, size, ErrCorrupt)
+	}
+	return start, nil
+}
