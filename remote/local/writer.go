@@ -1,0 +1,254 @@
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"ndfs/remote"
+)
+
+// flushBytes is how much is written before the disk is asked to start on it, so
+// that little is left for the final sync.
+const flushBytes = 8 << 20
+
+// Create starts a file in a directory that exists. Where the file system allows,
+// the file has no name until Commit, so that even a killed process leaves
+// nothing. A replaced file passes on its permissions; a replaced link is not
+// followed, since its target may have other users.
+func (Store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
+	w := &writer{ctx: ctx, path: path, replace: replace}
+	if err := w.start(size, w.openUnnamed); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+type writer struct {
+	ctx     context.Context
+	path    string
+	replace bool
+
+	file             *os.File // nil once committed or aborted
+	temporary        string   // the file's name for now, if it has one
+	written, flushed int64
+	failed           error // of a write, after which the file can never be whole
+}
+
+func (w *writer) start(size int64, open func(fs.FileMode) error) error {
+	if w.ctx.Err() != nil {
+		return context.Cause(w.ctx)
+	}
+	old, err := w.checkDestination()
+	if err != nil {
+		return w.blame("create", err)
+	}
+	mode := fs.FileMode(0o666)
+	if old != nil {
+		mode = old.Mode().Perm()
+	}
+	if err := open(mode); err != nil {
+		return w.blame("create", err)
+	}
+	if old != nil {
+		_ = w.file.Chmod(mode) // undoes the umask, where there are modes at all
+	}
+	if err := w.reserve(size); err != nil {
+		return errors.Join(w.blame("create", err), w.Abort())
+	}
+	return nil
+}
+
+// checkDestination returns the regular file that is to be replaced, if any.
+func (w *writer) checkDestination() (fs.FileInfo, error) {
+	old, err := os.Lstat(w.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !w.replace:
+		return nil, unix.EEXIST
+	case old.Mode().IsRegular():
+		return old, nil
+	case old.Mode().Type() == fs.ModeSymlink:
+		return nil, nil
+	case old.IsDir():
+		return nil, unix.EISDIR
+	}
+	return nil, errors.New("only a regular file can be replaced")
+}
+
+// openUnnamed falls back to openNamed, which then reports any real obstacle.
+func (w *writer) openUnnamed(mode fs.FileMode) error {
+	file, err := os.OpenFile(filepath.Dir(w.path), os.O_WRONLY|unix.O_TMPFILE, mode)
+	if err != nil {
+		return w.openNamed(mode)
+	}
+	if _, err := os.Stat(procPath(file)); err != nil {
+		_ = file.Close() // without /proc it could never be given a name
+		return w.openNamed(mode)
+	}
+	w.file = file
+	return nil
+}
+
+func (w *writer) openNamed(mode fs.FileMode) error {
+	name := w.temporaryName()
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err == nil {
+		w.file, w.temporary = file, name
+	}
+	return err
+}
+
+func (w *writer) temporaryName() string {
+	return filepath.Join(filepath.Dir(w.path), ".ndfs-"+rand.Text()+".tmp")
+}
+
+func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
+
+// reserve finds a full disk now rather than later, where that is possible.
+func (w *writer) reserve(size int64) error {
+	err := unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EFBIG) {
+		return fmt.Errorf("%d bytes do not fit: %w", size, err)
+	}
+	return nil
+}
+
+func (w *writer) usable() error {
+	switch {
+	case w.file == nil:
+		return w.blame("write", fs.ErrClosed)
+	case w.failed != nil:
+		return w.failed
+	}
+	return context.Cause(w.ctx)
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	if err := w.usable(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.Write(p)
+	if err != nil {
+		w.failed = w.blame("write", err)
+		return n, w.failed
+	}
+	if w.written += int64(n); w.written-w.flushed >= flushBytes {
+		// A failure of the disk stays pending, and Commit's sync reports it.
+		_ = unix.SyncFileRange(int(w.file.Fd()), w.flushed, w.written-w.flushed, unix.SYNC_FILE_RANGE_WRITE)
+		w.flushed = w.written
+	}
+	return n, nil
+}
+
+func (w *writer) Commit() error {
+	if err := w.finish(); err != nil {
+		return errors.Join(err, w.Abort())
+	}
+	_ = w.file.Close() // already synced
+	w.file = nil
+	if err := syncDir(filepath.Dir(w.path)); err != nil {
+		return fmt.Errorf("%s is whole, but may not survive a crash: %w", w.path, err)
+	}
+	return nil
+}
+
+func (w *writer) finish() error {
+	if err := w.usable(); err != nil {
+		return err
+	}
+	_ = w.file.Truncate(w.written) // gives back what was reserved and not used
+	if err := w.file.Sync(); err != nil {
+		return w.blame("sync", err)
+	}
+	if err := w.usable(); err != nil { // a sync can take long enough to be interrupted
+		return err
+	}
+	if err := w.publish(); err != nil {
+		return w.blame("create", err)
+	}
+	w.temporary = ""
+	return nil
+}
+
+// publish gives the file its name in one step.
+func (w *writer) publish() error {
+	if w.temporary == "" {
+		if err := w.link(w.path); !w.replace || !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		// Only a rename replaces, and it needs a name to start from.
+		name := w.temporaryName()
+		if err := w.link(name); err != nil {
+			return err
+		}
+		w.temporary = name
+	}
+	if w.replace {
+		return unix.Rename(w.temporary, w.path)
+	}
+	return renameExclusively(w.temporary, w.path)
+}
+
+func (w *writer) link(name string) error {
+	return unix.Linkat(unix.AT_FDCWD, procPath(w.file), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
+}
+
+func renameExclusively(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOSYS) {
+		return err
+	}
+	// NFS, for one, has no such rename, but its links are exclusive.
+	if err := unix.Link(from, to); errors.Is(err, unix.EEXIST) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("this file system has no exclusive rename or link, so replacing must be allowed: %w", err)
+	}
+	_ = unix.Unlink(from) // the file is published either way
+	return nil
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // a drop box, which can be written but not opened
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+func (w *writer) Abort() error {
+	if w.file == nil {
+		return nil
+	}
+	_ = w.file.Close() // its contents no longer matter
+	w.file = nil
+	if w.temporary == "" {
+		return nil
+	}
+	return os.Remove(w.temporary)
+}
+
+// blame names the destination in an error, in place of any temporary name.
+func (w *writer) blame(op string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &fs.PathError{Op: op, Path: w.path, Err: err}
+}
