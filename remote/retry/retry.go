@@ -1,0 +1,89 @@
+// Package retry makes a store's calls outlast a passing failure, and end in
+// bounded time during a lasting one.
+//
+// A call that fails with [remote.ErrUnavailable] is made again, and so is one
+// that falls silent; a broken read resumes where it stopped. Any other error is
+// final. Once Timeout has passed without progress the call fails with
+// ErrUnavailable.
+//
+// A call of many requests, such as a long listing or an upload, would seldom
+// finish if each failure sent it back to its start. Its store therefore wraps
+// each request in [Step], which finds the wrapper's options in the context.
+package retry
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"ndfs/remote"
+)
+
+const defaultTimeout = 30 * time.Second
+
+// Options configure [Wrap].
+type Options struct {
+	// Timeout is how long a call may go without progress. The default is 30s.
+	Timeout time.Duration
+	// Observe, if set, is called as each attempt ends, from many goroutines.
+	Observe func(Event)
+}
+
+// Event describes one attempt.
+type Event struct {
+	// Op is "stat", "list", "read" or "write".
+	Op string
+	// Bytes is how much of a file a read delivered.
+	Bytes int64
+	// Retry is set if the attempt followed a failed one.
+	Retry bool
+	// Err is nil if the attempt succeeded or its caller gave it up. It may be
+	// an ordinary answer, such as fs.ErrNotExist.
+	Err error
+}
+
+// Wrap returns a store that makes further attempts at the calls of another.
+func Wrap(inner remote.Store, opts Options) remote.Store {
+	if opts.Timeout <= 0 {
+		opts.Timeout = defaultTimeout
+	}
+	if opts.Observe == nil {
+		opts.Observe = func(Event) {}
+	}
+	return &store{Store: inner, opts: opts}
+}
+
+type store struct {
+	remote.Store
+	opts Options
+}
+
+func (s *store) Stat(ctx context.Context, path string) (info remote.Info, err error) {
+	err = newCall(s.opts, "stat").run(ctx, func(ctx context.Context) error {
+		info, err = s.Store.Stat(ctx, path)
+		return err
+	})
+	return info, err
+}
+
+func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, err error) {
+	err = newCall(s.opts, "list").run(ctx, func(ctx context.Context) error {
+		entries, err = s.Store.List(ctx, dir)
+		return err
+	})
+	return entries, err
+}
+
+func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.ReadCloser, error) {
+	r := &reader{ctx: ctx, store: s.Store, call: newCall(s.opts, "read"), file: file, off: off, end: off + n}
+	if err := r.open(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Create leaves all to the store's own steps: only it holds the bytes to send
+// again, and knows which of its requests may be repeated.
+func (s *store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
+	return s.Store.Create(context.WithValue(ctx, scopeKey{}, scope{opts: s.opts, op: "write"}), path, size, replace)
+}
