@@ -1,0 +1,86 @@
+// Package bounds checks the ranges that a header declares against the file, and
+// words the defects that all formats share.
+package bounds
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"ndfs/format"
+)
+
+// Range is where a header says that a tensor lies. Offset+Length must not overflow.
+type Range struct {
+	Name           string
+	Offset, Length int64
+}
+
+// Corruptf returns an error that wraps format.ErrCorrupt.
+func Corruptf(message string, args ...any) error {
+	return fmt.Errorf("%s: %w", fmt.Sprintf(message, args...), format.ErrCorrupt)
+}
+
+// Limit returns an error if a count of things, such as "tensors", passes its limit.
+func Limit(count, limit uint64, things string) error {
+	if count > limit {
+		return fmt.Errorf("%d %s, and at most %d are allowed: %w", count, things, limit, format.ErrLimit)
+	}
+	return nil
+}
+
+// CutInTensor is the error of a file that ends within the named tensor.
+func CutInTensor(name string, missing int64) error {
+	return Corruptf("the file is cut short in tensor %q: %d bytes are missing", name, missing)
+}
+
+// CutInHeader is the error of a file that ends before it has said how long it is.
+func CutInHeader(missing int64) error {
+	return Corruptf("the file is cut short in its header: at least %d bytes are missing", missing)
+}
+
+// Check verifies that ranges, which it sorts, lie apart from each other between
+// start and size. padding is the longest gap that a writer leaves: it tells a
+// file that was cut short from an offset that is wrong.
+func Check(ranges []Range, start, size, padding int64) error {
+	slices.SortStableFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Offset, b.Offset) })
+	previous, end := "", start
+	for i, r := range ranges {
+		switch {
+		case r.Length == 0:
+			continue
+		case r.Offset < end:
+			return Corruptf("tensors %q and %q overlap: one ends at offset %d, the other starts at %d", previous, r.Name, end, r.Offset)
+		case r.Offset+r.Length <= size:
+			previous, end = r.Name, r.Offset+r.Length
+		case r.Offset-end > padding:
+			return Corruptf("tensor %q is out of range: it ends at offset %d, the file has %d bytes", r.Name, r.Offset+r.Length, size)
+		default:
+			return CutInTensor(r.Name, furthest(ranges[i:])-size)
+		}
+	}
+	return nil
+}
+
+func furthest(ranges []Range) (end int64) {
+	for _, r := range ranges {
+		end = max(end, r.Offset+r.Length)
+	}
+	return end
+}
+
+// ReadAt fills p. Unlike a bare ReadAt, it never fails for reaching the end exactly.
+func ReadAt(file io.ReaderAt, p []byte, off int64) error {
+	if n, err := file.ReadAt(p, off); n < len(p) {
+		return err
+	}
+	return nil
+}
+
+// WillNeed announces a read, if the file has any use for the news.
+func WillNeed(file io.ReaderAt, off, n int64) {
+	if prefetcher, ok := file.(format.Prefetcher); ok && n > 0 {
+		prefetcher.WillNeed(off, n)
+	}
+}

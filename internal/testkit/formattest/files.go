@@ -1,0 +1,82 @@
+package formattest
+
+import (
+	"errors"
+	"io"
+)
+
+// HollowSize is the size of the file that OverLimit parses.
+const HollowSize = 1 << 40
+
+// hollowFile holds zeros between a head and a tail.
+type hollowFile struct{ head, tail []byte }
+
+func (f hollowFile) ReadAt(p []byte, off int64) (int, error) {
+	n := int(max(0, min(int64(len(p)), HollowSize-off)))
+	clear(p[:n])
+	if off < int64(len(f.head)) {
+		copy(p[:n], f.head[off:])
+	}
+	if gap := HollowSize - int64(len(f.tail)) - off; n > 0 && gap < int64(n) {
+		copy(p[max(gap, 0):n], f.tail[max(-gap, 0):])
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+var errOutage = errors.New("the store is down")
+
+// faultyFile fails every read after the first few.
+type faultyFile struct {
+	io.ReaderAt
+	sound int
+}
+
+func (f *faultyFile) ReadAt(p []byte, off int64) (int, error) {
+	if f.sound--; f.sound < 0 {
+		return 0, errOutage
+	}
+	return f.ReaderAt.ReadAt(p, off)
+}
+
+const remoteBlock = 16 << 10
+
+// Remote counts what a file would cost behind the cache. Whatever has been
+// announced arrives with the next read that has to wait.
+type Remote struct {
+	io.ReaderAt
+	RoundTrips int
+
+	announced []int64
+	held      map[int64]bool
+}
+
+// Fetched returns how many bytes have arrived.
+func (r *Remote) Fetched() int64 { return int64(len(r.held)) * remoteBlock }
+
+// WillNeed implements format.Prefetcher.
+func (r *Remote) WillNeed(off, n int64) {
+	for block := off / remoteBlock; block*remoteBlock < off+n; block++ {
+		r.announced = append(r.announced, block)
+	}
+}
+
+// ReadAt implements io.ReaderAt.
+func (r *Remote) ReadAt(p []byte, off int64) (int, error) {
+	if r.held == nil {
+		r.held = map[int64]bool{}
+	}
+	for block := off / remoteBlock; block*remoteBlock < off+int64(len(p)); block++ {
+		if !r.held[block] {
+			r.RoundTrips++
+			r.WillNeed(off, int64(len(p)))
+			for _, arrived := range r.announced {
+				r.held[arrived] = true
+			}
+			r.announced = nil
+		}
+	}
+	return r.ReaderAt.ReadAt(p, off)
+}
