@@ -1,0 +1,111 @@
+// Package cast converts runs of little-endian elements from one type to another.
+//
+// Results are those of NumPy and ml_dtypes: rounded to nearest even, with
+// infinity on overflow. A NaN stays a NaN, but its payload may change. The one
+// difference is that float64 is rounded to bfloat16 once, not twice.
+//
+// Memory need not be aligned, and may be a mapping: all of it is touched on the
+// calling goroutine.
+package cast
+
+import (
+	"fmt"
+	"sync"
+
+	"ndfs/format"
+)
+
+// Func converts all the elements of src into dst, which has room for as many.
+type Func func(dst, src []byte)
+
+// Between returns the conversion from a real type to a target type.
+func Between(from, to format.DType) (Func, error) {
+	return fastest.between(from, to)
+}
+
+func (k *kernels) between(from, to format.DType) (Func, error) {
+	switch {
+	case to != format.Float16 && to != format.BFloat16 && to != format.Float32 && to != format.Float64:
+		return nil, fmt.Errorf("cannot cast to %s, only to float16, bfloat16, float32 and float64", to)
+	case from.Kind() == format.KindComplex || from.Kind() == format.KindPacked:
+		return nil, fmt.Errorf("cannot cast %s, which is not a real type", from)
+	case from == to:
+		return func(dst, src []byte) { copy(dst, src) }, nil
+	case to == format.Float32:
+		return k.toFloat32(from), nil
+	case to == format.Float64 && from.Kind() != format.KindFloat && from.Size() >= 4:
+		return integersTo[float64](from), nil
+	}
+	last := k.fromFloat32(to)
+	switch from {
+	case format.Float32:
+		return last, nil
+	case format.Float64:
+		return throughFloat32(from, to, float64ToOddFloat32, last), nil
+	default:
+		return throughFloat32(from, to, k.toFloat32(from), last), nil
+	}
+}
+
+func (k *kernels) toFloat32(from format.DType) Func {
+	switch {
+	case from == format.Float16:
+		return k.fromFloat16
+	case from == format.BFloat16:
+		return k.fromBFloat16
+	case from == format.Float64:
+		return numbers[float64, float32]
+	case from == format.Bool || from.Kind() == format.KindFloat:
+		return byteTables()[from].convert
+	default:
+		return integersTo[float32](from)
+	}
+}
+
+func (k *kernels) fromFloat32(to format.DType) Func {
+	switch to {
+	case format.Float16:
+		return k.toFloat16
+	case format.BFloat16:
+		return k.toBFloat16
+	default:
+		return k.toFloat64
+	}
+}
+
+const blockElements = 2048
+
+var blocks = sync.Pool{New: func() any { return new([4 * blockElements]byte) }}
+
+// throughFloat32 joins two conversions, in blocks that stay in the first cache.
+func throughFloat32(from, to format.DType, first, second Func) Func {
+	fromSize, toSize := int(from.Size()), int(to.Size())
+	return func(dst, src []byte) {
+		block := blocks.Get().(*[4 * blockElements]byte)
+		defer blocks.Put(block)
+		for len(src) > 0 {
+			n := min(len(src)/fromSize, blockElements)
+			first(block[:4*n], src[:n*fromSize])
+			second(dst[:n*toSize], block[:4*n])
+			dst, src = dst[n*toSize:], src[n*fromSize:]
+		}
+	}
+}
+
+// Swap returns the conversion of a type from big-endian to little-endian.
+func Swap(dtype format.DType) Func {
+	size := dtype.Size()
+	if dtype.Kind() == format.KindComplex {
+		size /= 2
+	}
+	switch size {
+	case 2:
+		return swap16
+	case 4:
+		return swap32
+	case 8:
+		return swap64
+	default:
+		return func(dst, src []byte) { copy(dst, src) }
+	}
+}

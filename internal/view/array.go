@@ -1,0 +1,91 @@
+package view
+
+import (
+	"context"
+
+	"ndfs/internal/cast"
+	"ndfs/internal/extent"
+)
+
+// stepBytes bounds what one stage asks of the stage before it at a time.
+const stepBytes = 1 << 20
+
+// array is an extent of equal items: elements, or blocks of a packed type.
+type array struct {
+	extent.Extent
+	size int64 // of one item
+}
+
+func (a array) count() int64 { return a.Length / a.size }
+
+func (a array) announce(first, n int64) { a.WillNeed(first*a.size, n*a.size) }
+
+// visit is Extent.Visit for n items, in pieces that never split an item.
+func (a array) visit(ctx context.Context, first, n int64, use func([]byte)) error {
+	size := int(a.size)
+	var split []byte // the start of an item that the last piece cut short
+	return a.Visit(ctx, first*a.size, n*a.size, func(piece []byte) error {
+		if len(split) > 0 {
+			rest := min(size-len(split), len(piece))
+			split, piece = append(split, piece[:rest]...), piece[rest:]
+			if len(split) < size {
+				return nil
+			}
+			use(split)
+		}
+		whole := len(piece) - len(piece)%size
+		use(piece[:whole])
+		split = append(split[:0], piece[whole:]...)
+		return nil
+	})
+}
+
+// converted returns a with each item converted to one of the given size.
+func (a array) converted(size int64, convert cast.Func) array {
+	return a.mapped(size, func(dst, src []byte, _ int64) { convert(dst, src) })
+}
+
+// mapped is converted for a conversion that needs its first item's position.
+func (a array) mapped(size int64, convert func(dst, src []byte, first int64)) array {
+	fill := func(ctx context.Context, dst []byte, first int64) error {
+		return a.visit(ctx, first, int64(len(dst))/size, func(src []byte) {
+			n := int64(len(src)) / a.size
+			convert(dst[:n*size], src, first)
+			dst, first = dst[n*size:], first+n
+		})
+	}
+	return computed(a.count(), size, fill, a.announce)
+}
+
+// fillItems writes whole items into all of dst, which is not empty.
+type fillItems func(ctx context.Context, dst []byte, first int64) error
+
+// computed returns an array made on read. It can be read at any byte offset,
+// while fill and announce deal only in whole items.
+func computed(count, size int64, fill fillItems, announce func(first, n int64)) array {
+	read := func(ctx context.Context, p []byte, off int64) error {
+		for len(p) > 0 {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			n, err := fill.some(ctx, p, off, size)
+			if err != nil {
+				return err
+			}
+			p, off = p[n:], off+n
+		}
+		return nil
+	}
+	willNeed := func(off, n int64) { announce(off/size, (off+n-1)/size+1-off/size) }
+	return array{extent.Computed(count*size, read, willNeed), size}
+}
+
+// some fills the start of p with whole items, or else with a part of one.
+func (fill fillItems) some(ctx context.Context, p []byte, off, size int64) (int64, error) {
+	if n := min(int64(len(p)), stepBytes) / size * size; n > 0 && off%size == 0 {
+		return n, fill(ctx, p[:n], off/size)
+	}
+	item := make([]byte, size)
+	err := fill(ctx, item, off/size)
+	return int64(copy(p, item[off%size:])), err
+}

@@ -1,0 +1,161 @@
+// Package view presents a stored tensor sliced, cast and encoded as a file.
+//
+// A View only describes: making one and asking its size need no I/O. Open turns
+// it into an extent. Elements that are stored as they are wanted stay a plain
+// range of their source. Anything else is computed on read, at any offset and
+// in bounded memory, by as many of these stages as it takes:
+//
+//	stored bytes, or a sparse tensor made dense → gather → byte swap → casts → text
+package view
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"ndfs/format"
+	"ndfs/internal/cast"
+	"ndfs/internal/extent"
+)
+
+// Locator finds a span's bytes. It is lazy and cheap: errors surface on read.
+type Locator func(format.Span) extent.Extent
+
+// View is an immutable description of a tensor after some operations.
+type View struct {
+	tensor *format.Tensor
+	shape  []int64
+	// strides and offset place the view among the tensor's elements, or those
+	// of its dense form. Nil strides mean C order.
+	strides []int64
+	offset  int64
+	// casts commute with slices, so they are all applied last, in their order.
+	casts   []format.DType
+	derived bool // by at least one operation
+}
+
+// Of returns the view of all of t, which must not change afterwards.
+func Of(t *format.Tensor) View {
+	return View{tensor: t, shape: t.Shape, strides: t.Strides}
+}
+
+// DType returns the type of the view's elements.
+func (v View) DType() format.DType {
+	if len(v.casts) > 0 {
+		return v.casts[len(v.casts)-1]
+	}
+	return v.tensor.DType
+}
+
+// Shape returns the view's shape, which the caller must not change.
+func (v View) Shape() []int64 { return v.shape }
+
+// Bytes returns the size of the Raw encoding.
+func (v View) Bytes() int64 {
+	n, _ := format.ByteSize(v.DType(), v.shape) // checked by the parser, or by Apply
+	return n
+}
+
+// Array returns the type and shape, except that a packed type becomes uint8
+// with the bytes of a row as its last axis.
+func (v View) Array() (format.DType, []int64) {
+	dtype := v.DType()
+	if dtype.Kind() != format.KindPacked {
+		return dtype, v.shape
+	}
+	elements, bytes := dtype.Block()
+	shape := slices.Clone(v.shape)
+	if last := len(shape) - 1; last >= 0 {
+		shape[last] = shape[last] / elements * bytes
+	}
+	return format.Uint8, shape
+}
+
+// Apply returns the view after one operation, written without its "@".
+func (v View) Apply(op string) (View, error) {
+	applied, err := v.apply(op)
+	if err != nil {
+		return View{}, fmt.Errorf("@%s: %w", op, err)
+	}
+	return applied, nil
+}
+
+func (v View) apply(op string) (View, error) {
+	if op == "values" || op == "indices" || op == "indptr" {
+		return v.sparsePart(op)
+	}
+	v.derived = true
+	if dtype, ok := format.DTypeNamed(op); ok {
+		return v.cast(dtype)
+	}
+	return v.slice(op)
+}
+
+func (v View) cast(to format.DType) (View, error) {
+	from := v.DType()
+	if _, err := cast.Between(from, to); err != nil {
+		return View{}, err
+	}
+	if _, err := format.ByteSize(to, v.shape); err != nil {
+		return View{}, fmt.Errorf("shape %v of %s is too large to exist", v.shape, to)
+	}
+	if from != to {
+		v.casts = append(slices.Clip(v.casts), to)
+	}
+	return v, nil
+}
+
+func (v View) sparsePart(name string) (View, error) {
+	sparse := v.tensor.Sparse
+	if sparse == nil {
+		return View{}, errors.New("the tensor is not sparse")
+	}
+	if v.derived {
+		return View{}, errors.New("a part of a sparse tensor must be the first operation")
+	}
+	part := &sparse.Values
+	switch name {
+	case "indices":
+		part = &sparse.Indices
+	case "indptr":
+		part = sparse.Indptr
+	}
+	if part == nil {
+		return View{}, errors.New("a row_sparse tensor has only @values and @indices")
+	}
+	return Of(part), nil
+}
+
+// Stored returns where the view's elements lie, if they lie there as they are:
+// dense, little-endian, uncast and in rising order. The span runs from the
+// first element to the end of the furthest. Strides count elements, and are nil
+// for C order.
+func (v View) Stored() (span format.Span, strides []int64, ok bool) {
+	if v.tensor.Sparse != nil || v.swapped() || len(v.casts) > 0 {
+		return format.Span{}, nil, false
+	}
+	span = v.tensor.Data
+	if v.Bytes() == 0 {
+		span.Length = 0
+		return span, nil, true
+	}
+	items, err := v.box()
+	if err != nil {
+		return format.Span{}, nil, false
+	}
+	if !items.contiguous() {
+		strides = v.strides
+		if v.DType().Kind() == format.KindPacked || slices.Min(strides) < 0 {
+			return format.Span{}, nil, false
+		}
+	}
+	first, end := items.bounds()
+	size := v.DType().Size()
+	span.Offset, span.Length = span.Offset+first*size, (end-first)*size
+	return span, strides, true
+}
+
+func (v View) swapped() bool {
+	t := v.tensor
+	return t.BigEndian && t.Sparse == nil && t.DType.Size() > 1 && t.DType.Kind() != format.KindPacked
+}
