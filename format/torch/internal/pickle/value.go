@@ -1,0 +1,47 @@
+// Package pickle reads a Python pickle as inert data.
+//
+// Nothing is imported or run: where Python would call a class or function, the
+// result is an Object that records the call. Time and memory are linear in the
+// pickle's length. The values form a graph, which may be deep, share its parts
+// and have cycles, so whoever walks it must bound the walk.
+package pickle
+
+// Value is nil, bool, int64, *big.Int, float64, string (Python 2's str too),
+// Bytes, Global, *Tuple, *List, *Dict, *Object, or what a Resolver returned.
+type Value any
+
+// Resolver says what a persistent id stands for.
+type Resolver func(id Value) (Value, error)
+
+// Bytes is Python's bytes or bytearray.
+type Bytes string
+
+// Global names a class, function or constant.
+type Global struct{ Module, Name string }
+
+func (g Global) String() string { return g.Module + "." + g.Name }
+
+// Tuple is a tuple or a frozen set.
+type Tuple struct{ Items []Value }
+
+// List is a list or a set.
+type List struct{ Items []Value }
+
+// Dict is a dictionary, in stored order.
+type Dict struct{ Entries []Entry }
+
+// Entry is one key of a dictionary.
+type Entry struct{ Key, Value Value }
+
+// Object is a call that was not made, and what was then put into its result.
+type Object struct {
+	Callable Value
+	Args     []Value
+	State    Value
+	List
+	Dict
+}
+
+// A subclass of list or dict is filled as its base is.
+func (l *List) list() *List { return l }
+func (d *Dict) dict() *Dict { return d }
