@@ -9,6 +9,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -158,4 +159,22 @@ func (v View) Stored() (span format.Span, strides []int64, ok bool) {
 func (v View) swapped() bool {
 	t := v.tensor
 	return t.BigEndian && t.Sparse == nil && t.DType.Size() > 1 && t.DType.Kind() != format.KindPacked
+}
+
+// InStoredOrder returns the view with its axes in the order that reads fastest,
+// for a reader that wants every element and does not care where each belongs.
+func (v View) InStoredOrder() View {
+	if v.strides == nil || v.DType().Kind() == format.KindPacked {
+		return v
+	}
+	axes := make([]axis, len(v.shape))
+	for i := range axes {
+		axes[i] = axis{length: v.shape[i], src: v.strides[i]}
+	}
+	slices.SortStableFunc(axes, func(a, b axis) int { return cmp.Compare(b.distance(), a.distance()) })
+	v.shape, v.strides, v.derived = nil, nil, true
+	for _, a := range axes {
+		v.shape, v.strides = append(v.shape, a.length), append(v.strides, a.src)
+	}
+	return v
 }

@@ -1,0 +1,48 @@
+package cast
+
+import "golang.org/x/sys/cpu"
+
+// vectorElements is how many elements a round of each assembly loop converts.
+const vectorElements = 16
+
+func init() {
+	if cpu.X86.HasAVX2 && hasF16C() {
+		fastest = kernels{
+			fromFloat16:  vectorized(fromFloat16AVX2, portable.fromFloat16, 2, 4),
+			fromBFloat16: vectorized(fromBFloat16AVX2, portable.fromBFloat16, 2, 4),
+			toFloat16:    vectorized(toFloat16AVX2, portable.toFloat16, 4, 2),
+			toBFloat16:   vectorized(toBFloat16AVX2, portable.toBFloat16, 4, 2),
+			toFloat64:    vectorized(toFloat64AVX2, portable.toFloat64, 4, 8),
+		}
+	}
+}
+
+// vectorized runs loop over whole vectors, and rest over what they leave.
+func vectorized(loop func(dst, src *byte, rounds int), rest Func, srcSize, dstSize int) Func {
+	return func(dst, src []byte) {
+		rounds := len(src) / (srcSize * vectorElements)
+		done := rounds * vectorElements
+		dstRest, srcRest := dst[done*dstSize:], src[done*srcSize:] // checks the bounds for loop
+		if rounds > 0 {
+			loop(&dst[0], &src[0], rounds)
+		}
+		rest(dstRest, srcRest)
+	}
+}
+
+func hasF16C() bool
+
+//go:noescape
+func fromFloat16AVX2(dst, src *byte, rounds int)
+
+//go:noescape
+func fromBFloat16AVX2(dst, src *byte, rounds int)
+
+//go:noescape
+func toFloat16AVX2(dst, src *byte, rounds int)
+
+//go:noescape
+func toBFloat16AVX2(dst, src *byte, rounds int)
+
+//go:noescape
+func toFloat64AVX2(dst, src *byte, rounds int)

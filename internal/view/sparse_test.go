@@ -1,0 +1,93 @@
+package view
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"testing"
+
+	"ndfs/format"
+	"ndfs/internal/cast"
+	"ndfs/internal/extent"
+)
+
+// storage lays the parts of a sparse tensor one after another.
+type storage []byte
+
+func (s *storage) add(dtype format.DType, values any, shape ...int64) *format.Tensor {
+	part := plain(dtype, shape...)
+	part.Data.Offset = int64(len(*s))
+	*s, _ = binary.Append(*s, binary.LittleEndian, values)
+	return part
+}
+
+func (s *storage) addIndex(index []int64) *format.Tensor {
+	return s.add(format.Int64, index, int64(len(index)))
+}
+
+// addCounting adds the values 1, 2, 3 and so on.
+func (s *storage) addCounting(shape ...int64) *format.Tensor {
+	values := make([]float32, plain(format.Uint8, shape...).Bytes())
+	for i := range values {
+		values[i] = float32(i + 1)
+	}
+	return s.add(format.Float32, values, shape...)
+}
+
+func rowSparseOf(rows int64, indices ...int64) (*format.Tensor, extent.Extent) {
+	var s storage
+	t := plain(format.Float32, rows, 2)
+	t.Sparse = &format.Sparse{Values: *s.addCounting(int64(len(indices)), 2), Indices: *s.addIndex(indices)}
+	return t, extent.Bytes(s)
+}
+
+func csrOf(width int64, indptr []int64, indices ...int64) (*format.Tensor, extent.Extent) {
+	var s storage
+	t := plain(format.Float32, int64(len(indptr)-1), width)
+	t.Sparse = &format.Sparse{Values: *s.addCounting(int64(len(indices))), Indices: *s.addIndex(indices), Indptr: s.addIndex(indptr)}
+	return t, extent.Bytes(s)
+}
+
+func TestBadIndicesAreErrors(t *testing.T) {
+	refused := func(want string) func(*format.Tensor, extent.Extent) {
+		return func(tensor *format.Tensor, stored extent.Extent) {
+			file := open(t, Of(tensor), Raw, stored)
+			err := file.ReadFull(t.Context(), make([]byte, file.Length), 0)
+			if !errors.Is(err, format.ErrCorrupt) || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+	}
+	refused("indices[1] is 4, outside the 4 rows")(rowSparseOf(4, 0, 4))
+	refused("indices[0] is -1, outside")(rowSparseOf(4, -1))
+	refused("indices[1] is 1 after 2")(rowSparseOf(4, 2, 1))
+	refused("indices[1] is 2 after 2")(rowSparseOf(4, 2, 2))
+	refused("row 1 has a value in column 3, outside the 3 columns")(csrOf(3, []int64{0, 1, 2}, 0, 3))
+	refused("column -1, outside")(csrOf(3, []int64{0, 1}, -1))
+	refused("row 0 has two values in column 1")(csrOf(3, []int64{0, 3}, 1, 0, 1))
+	refused("indptr[1] is 9, outside the 2 values")(csrOf(3, []int64{0, 9, 2}, 0, 1))
+	refused("indptr[2] is 1 after 2")(csrOf(3, []int64{0, 2, 1, 2}, 0, 1))
+	refused("indptr[0] is 1")(csrOf(3, []int64{1, 2}, 0, 1))
+	refused("indptr[1] is 1")(csrOf(3, []int64{0, 1}, 0, 1))
+}
+
+func TestSparseViews(t *testing.T) {
+	holds := func(op string, want []byte) func(*format.Tensor, extent.Extent) {
+		return func(tensor *format.Tensor, stored extent.Extent) {
+			if got := readAll(t, open(t, apply(t, tensor, op), Raw, stored)); !bytes.Equal(got, want) {
+				t.Errorf("%v @%s: got % x, want % x", tensor.Shape, op, got, want)
+			}
+		}
+	}
+	floats := func(values ...float32) []byte { return cast.Bytes(values) }
+	const vast = 1 << 50
+	holds("-2:", floats(0, 0, 3, 4))(rowSparseOf(vast, 5, vast-1))
+	holds("::-562949953421312,1", floats(4, 0))(rowSparseOf(vast, 5, vast-1))
+	holds(":,-2:", floats(0, 0, 0, 2))(csrOf(vast, []int64{0, 1, 3}, 7, vast-1, 0))
+	holds("values", floats(1, 2))(rowSparseOf(9, 5))
+	holds("indices", []byte{5, 7: 0})(rowSparseOf(9, 5))
+	holds("indptr", []byte{8: 1, 15: 0})(csrOf(9, []int64{0, 1}, 4))
+	// With no values, the indices are not looked at.
+	holds(":", floats(0, 0))(csrOf(2, []int64{7, -7}))
+}
