@@ -1,0 +1,140 @@
+package export
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"ndfs/format"
+	"ndfs/internal/cast"
+	"ndfs/internal/extent"
+	"ndfs/internal/view"
+)
+
+// Merge returns the tensors of all the inputs, in order. Lists make one longer
+// list. Where two inputs have a key of metadata, the first one's value is kept.
+func Merge(inputs ...Contents) (Contents, error) {
+	var all Contents
+	metadata := make(map[string]json.RawMessage)
+	for _, input := range slices.Backward(inputs) {
+		fields, err := fieldsOf(input.Metadata)
+		if err != nil {
+			return Contents{}, err
+		}
+		maps.Copy(metadata, fields)
+	}
+	for _, input := range inputs {
+		all.Tensors = append(all.Tensors, input.Tensors...)
+		all.Named, all.streamed = all.Named || input.Named, all.streamed || input.streamed
+	}
+	if !all.Named && checkDistinct(all.Tensors) != nil {
+		all = List(all)
+	}
+	var err error
+	all.Metadata, err = json.Marshal(metadata)
+	return all, err
+}
+
+func fieldsOf(metadata json.RawMessage) (fields map[string]json.RawMessage, err error) {
+	if len(metadata) == 0 {
+		return nil, nil
+	}
+	if err := json.Unmarshal(metadata, &fields); err != nil {
+		return nil, fmt.Errorf("metadata: %w", err)
+	}
+	return fields, nil
+}
+
+// List replaces the names with positions.
+func List(c Contents) Contents {
+	c.Tensors, c.Named = slices.Clone(c.Tensors), false
+	for i := range c.Tensors {
+		c.Tensors[i].Name = strconv.Itoa(i)
+	}
+	return c
+}
+
+// Rename changes names all at once, so two can be swapped. Each old name must
+// be in use.
+func Rename(c Contents, newNames map[string]string) (Contents, error) {
+	unused := maps.Clone(newNames)
+	c.Tensors = slices.Clone(c.Tensors)
+	for i, t := range c.Tensors {
+		if name, ok := newNames[t.Name]; ok {
+			c.Tensors[i].Name, c.Named = name, true
+			delete(unused, t.Name)
+		}
+	}
+	if len(unused) > 0 {
+		return Contents{}, fmt.Errorf("no tensor to rename is named %q", slices.Min(slices.Collect(maps.Keys(unused))))
+	}
+	return c, nil
+}
+
+// CastFloats casts each floating tensor of rank 1 or more. Scalars, which are
+// step counts and scales, keep their precision.
+func CastFloats(c Contents, dtype string) (Contents, error) {
+	to, ok := format.DTypeNamed(dtype)
+	if !ok {
+		return Contents{}, fmt.Errorf("%q is not a type", dtype)
+	}
+	if _, err := cast.Between(format.Float32, to); err != nil {
+		return Contents{}, err
+	}
+	c.Tensors = slices.Clone(c.Tensors)
+	for i, t := range c.Tensors {
+		if t.View.DType().Kind() != format.KindFloat || len(t.View.Shape()) == 0 {
+			continue
+		}
+		var err error
+		if c.Tensors[i].View, err = t.View.Apply(dtype); err != nil {
+			return Contents{}, t.refuse("%w", err)
+		}
+	}
+	return c, nil
+}
+
+// Concat joins all the tensors along their first axis.
+func Concat(c Contents, name string) (Contents, error) {
+	if len(c.Tensors) == 0 {
+		return Contents{}, errors.New("there are no tensors to join")
+	}
+	first := c.Tensors[0]
+	whole := &format.Tensor{Name: name, DType: first.View.DType(), Shape: slices.Clone(first.View.Shape())}
+	parts := make([]extent.Extent, len(c.Tensors))
+	for i, t := range c.Tensors {
+		err := checkJoinable(t, first)
+		if err == nil {
+			parts[i], err = t.open(view.Raw)
+		}
+		if err != nil {
+			return Contents{}, err
+		}
+		if i > 0 {
+			whole.Shape[0] += t.View.Shape()[0]
+		}
+		if whole.Data.Length, err = format.ByteSize(whole.DType, whole.Shape); err != nil {
+			return Contents{}, fmt.Errorf("shape %v of %s is too large to exist", whole.Shape, whole.DType)
+		}
+	}
+	joined := extent.Join(parts...)
+	locate := func(span format.Span) extent.Extent { return joined.Slice(span.Offset, span.Length) }
+	c.Tensors, c.Named = []Tensor{{name, view.Of(whole), locate}}, true
+	return c, nil
+}
+
+func checkJoinable(t, first Tensor) error {
+	shape, want := t.View.Shape(), first.View.Shape()
+	switch {
+	case len(shape) == 0:
+		return t.refuse("a scalar has no first axis to be joined along")
+	case t.View.DType() != first.View.DType():
+		return t.refuse("%s cannot be joined to the %s of %q", t.View.DType(), first.View.DType(), first.Name)
+	case !slices.Equal(shape[1:], want[1:]):
+		return t.refuse("shape %v cannot be joined to the shape %v of %q", shape, want, first.Name)
+	}
+	return nil
+}

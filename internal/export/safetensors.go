@@ -1,0 +1,145 @@
+package export
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"ndfs/format"
+	"ndfs/internal/extent"
+	"ndfs/internal/view"
+)
+
+const (
+	lengthBytes = 8 // of the header's length, which starts the file
+	metadataKey = "__metadata__"
+	// dataAlignment is more than any type needs, and suits vector loads.
+	dataAlignment = 64
+	// maxHeaderBytes is the most that the safetensors library reads.
+	maxHeaderBytes = 100_000_000
+)
+
+var safetensorsTypes = map[string]string{
+	"bool": "BOOL", "complex64": "C64",
+	"int8": "I8", "int16": "I16", "int32": "I32", "int64": "I64",
+	"uint8": "U8", "uint16": "U16", "uint32": "U32", "uint64": "U64",
+	"float16": "F16", "bfloat16": "BF16", "float32": "F32", "float64": "F64",
+	"float8_e4m3fn": "F8_E4M3", "float8_e4m3fnuz": "F8_E4M3FNUZ",
+	"float8_e5m2": "F8_E5M2", "float8_e5m2fnuz": "F8_E5M2FNUZ", "float8_e8m0fnu": "F8_E8M0",
+	"float4_e2m1fn": "F4", "float6_e2m3fn": "F6_E2M3", "float6_e3m2fn": "F6_E3M2",
+}
+
+type headerEntry struct {
+	DType   string   `json:"dtype"`
+	Shape   []int64  `json:"shape"`
+	Offsets [2]int64 `json:"data_offsets"`
+}
+
+func layoutSafetensors(c Contents) (extent.Extent, error) {
+	if err := checkDistinct(c.Tensors); err != nil {
+		return extent.Extent{}, err
+	}
+	tensors := alignedOrder(c)
+	parts := make([]extent.Extent, 1+len(tensors))
+	for i, t := range tensors {
+		var err error
+		if parts[1+i], err = t.open(view.Raw); err != nil {
+			return extent.Extent{}, err
+		}
+	}
+	header, err := safetensorsHeader(tensors, c.Metadata)
+	if err != nil {
+		return extent.Extent{}, err
+	}
+	parts[0] = extent.Bytes(header)
+	return join(parts...)
+}
+
+// alignedOrder puts the widest types first, since the format allows no padding.
+// A stream keeps its order if that will do, as sorting it needs a spool.
+func alignedOrder(c Contents) []Tensor {
+	if c.streamed && isAligned(c.Tensors) {
+		return c.Tensors
+	}
+	return slices.SortedStableFunc(slices.Values(c.Tensors), func(a, b Tensor) int {
+		return cmp.Compare(alignment(b), alignment(a))
+	})
+}
+
+func alignment(t Tensor) int64 {
+	if t.View.DType().Kind() == format.KindPacked {
+		return 1
+	}
+	return t.View.DType().Size()
+}
+
+func isAligned(tensors []Tensor) bool {
+	var offset int64
+	for _, t := range tensors {
+		if offset%alignment(t) != 0 {
+			return false
+		}
+		offset += t.View.Bytes()
+	}
+	return true
+}
+
+func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, error) {
+	header := append(make([]byte, lengthBytes), '{')
+	texts, err := asStrings(metadata)
+	if err != nil {
+		return nil, err
+	}
+	if len(texts) > 0 {
+		header = appendField(header, metadataKey, texts)
+	}
+	var offset int64
+	for _, t := range tensors {
+		dtype, ok := safetensorsTypes[t.View.DType().String()]
+		if !ok {
+			return nil, t.refuse("safetensors cannot hold %s", t.View.DType())
+		}
+		if t.Name == metadataKey || !utf8.ValidString(t.Name) {
+			return nil, t.refuse("safetensors cannot hold that name")
+		}
+		end := offset + t.View.Bytes()
+		shape := append([]int64{}, t.View.Shape()...) // never null
+		header, offset = appendField(header, t.Name, headerEntry{dtype, shape, [2]int64{offset, end}}), end
+	}
+	for header = append(header, '}'); len(header)%dataAlignment != 0; {
+		header = append(header, ' ')
+	}
+	length := len(header) - lengthBytes
+	if length > maxHeaderBytes {
+		return nil, fmt.Errorf("the header needs %d bytes, and safetensors allows %d", length, maxHeaderBytes)
+	}
+	binary.LittleEndian.PutUint64(header, uint64(length))
+	return header, nil
+}
+
+// appendField adds to an open JSON object a value that is sure to marshal.
+func appendField(object []byte, name string, value any) []byte {
+	if object[len(object)-1] != '{' {
+		object = append(object, ',')
+	}
+	key, _ := json.Marshal(name)
+	text, _ := json.Marshal(value)
+	return append(append(append(object, key...), ':'), text...)
+}
+
+// asStrings leaves strings as they are, and gives other values as their JSON.
+func asStrings(metadata json.RawMessage) (map[string]string, error) {
+	fields, err := fieldsOf(metadata)
+	texts := make(map[string]string, len(fields))
+	for key, value := range fields {
+		text := string(value)
+		if value[0] == '"' {
+			_ = json.Unmarshal(value, &text) // decoded once already
+		}
+		texts[key] = text
+	}
+	return texts, err
+}
