@@ -55,8 +55,6 @@ func (r *Readahead) advance(off, n int64) (from, to int64) {
 	if r.run < minRun || r.announced-r.next > window*3/4 {
 		return 0, 0
 	}
-	// Starting from the reader again lets a source that had no room for all
-	// of the last announcement take up the rest.
-	r.announced = r.next + window
-	return off, r.announced
+	from, r.announced = max(r.announced, r.next), r.next+window
+	return from, r.announced
 }

@@ -1,0 +1,187 @@
+package cache
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ndfs/mmapio"
+)
+
+// entry is an object's open cache file. Blocks may be read or written only while
+// they are held, and holding keeps the file open.
+type entry struct {
+	layout
+	space   *space
+	file    *os.File
+	mapping *mmapio.Mapping
+	// trusted has a bit for each block that this process wrote or checked.
+	trusted []atomic.Uint64
+
+	mu sync.Mutex
+	// holds counts the users of each locked segment, since the kernel does not.
+	holds map[int64]int
+}
+
+func openEntry(s *space, key string, size int64) (*entry, error) {
+	e := &entry{layout: layout(size), space: s, holds: make(map[int64]int)}
+	var err error
+	if e.file, err = openInUse(filepath.Join(s.dir, fileName(key, size)), e.noteAt()); err != nil {
+		return nil, err
+	}
+	if e.mapping, err = mmapio.Map(e.file, size); err != nil {
+		return nil, err
+	}
+	e.trusted = make([]atomic.Uint64, e.segments())
+	return e, nil
+}
+
+// openInUse opens or creates a file of at least the given length, safe from unlinking.
+func openInUse(path string, length int64) (*os.File, error) {
+	for {
+		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		var stat unix.Stat_t
+		err = cmp.Or(readLock(file, inUseByte, 1), unix.Fstat(int(file.Fd()), &stat))
+		if err == nil && stat.Size < length {
+			err = file.Truncate(length)
+		}
+		if err == nil && stat.Nlink > 0 {
+			return file, nil
+		}
+		// With no error, an evictor unlinked it before the lock was taken.
+		if err = errors.Join(err, file.Close()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// hold keeps blocks from eviction until release.
+func (e *entry) hold(blocks span) error {
+	if err := e.mapping.Retain(); err != nil {
+		return err
+	}
+	segments := blocks.segments()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := readLock(e.file, segments.first*segmentBytes, segments.len()*segmentBytes); err != nil {
+		return errors.Join(fmt.Errorf("%w: %w", errNoRoom, err), e.mapping.Release())
+	}
+	for s := segments.first; s < segments.end; s++ {
+		e.holds[s]++
+	}
+	return nil
+}
+
+func (e *entry) release(blocks span) {
+	segments := blocks.segments()
+	e.mu.Lock()
+	for s := segments.first; s < segments.end; s++ {
+		if e.holds[s]--; e.holds[s] == 0 {
+			delete(e.holds, s)
+			unlock(e.file, s*segmentBytes, segmentBytes)
+		}
+	}
+	e.mu.Unlock()
+	_ = e.mapping.Release() // nothing written is relied on without its checksum
+}
+
+// sums is a run of block checksums, as stored.
+type sums []byte
+
+func (s sums) at(i int64) uint32 { return binary.LittleEndian.Uint32(s[i*sumBytes:]) }
+
+func (e *entry) readSums(blocks span) (sums, error) {
+	table := make(sums, blocks.len()*sumBytes)
+	if _, err := e.file.ReadAt(table, e.sumAt(blocks.first)); err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoRoom, err)
+	}
+	return table, nil
+}
+
+// reserve allocates the space for blocks.
+func (e *entry) reserve(blocks span) error {
+	off, n := e.bytesOf(blocks)
+	segments := blocks.segments()
+	return e.space.reserve(e.file, n, func() error {
+		// The stamp comes first: only stamped segments are ever evicted.
+		if err := e.touch(blocks); err != nil {
+			return err
+		}
+		if err := allocate(e.file, e.sumAt(segments.first*segmentBlocks), segments.len()*segmentBlocks*sumBytes); err != nil {
+			return err
+		}
+		return allocate(e.file, off, n)
+	})
+}
+
+// touch marks blocks as just used.
+func (e *entry) touch(blocks span) error {
+	segments, now := blocks.segments(), uint64(time.Now().UnixNano())
+	stamps := make([]byte, 0, segments.len()*stampBytes)
+	for range segments.len() {
+		stamps = binary.LittleEndian.AppendUint64(stamps, now)
+	}
+	return e.write(stamps, e.stampAt(segments.first))
+}
+
+// publish makes written blocks present.
+func (e *entry) publish(first int64, table sums) error {
+	for block := first; block < first+int64(len(table))/sumBytes; block++ {
+		e.trust(block)
+	}
+	return e.write(table, e.sumAt(first))
+}
+
+func (e *entry) write(data []byte, off int64) error {
+	if _, err := e.file.WriteAt(data, off); err != nil {
+		return fmt.Errorf("%w: %w", errNoRoom, err)
+	}
+	return nil
+}
+
+func (e *entry) trust(block int64) { e.trusted[block/segmentBlocks].Or(1 << (block % segmentBlocks)) }
+
+func (e *entry) trusts(block int64) bool {
+	return e.trusted[block/segmentBlocks].Load()&(1<<(block%segmentBlocks)) != 0
+}
+
+// audit checks present blocks that another process wrote, forgets those that are
+// damaged, and reports whether all were sound.
+func (e *entry) audit(blocks span, table sums) (sound bool, err error) {
+	sound = true
+	for block := blocks.first; block < blocks.end && err == nil; block++ {
+		switch {
+		case e.trusts(block):
+		case e.sumOf(block) == table.at(block-blocks.first):
+			e.trust(block)
+		default:
+			sound, err = false, e.write(make(sums, sumBytes), e.sumAt(block))
+		}
+	}
+	return sound, err
+}
+
+var blockBuffers = sync.Pool{New: func() any { return new([blockBytes]byte) }}
+
+// sumOf returns 0 for a block that cannot be read. It avoids the mapping, where
+// that would be a fault.
+func (e *entry) sumOf(block int64) uint32 {
+	buffer := blockBuffers.Get().(*[blockBytes]byte)
+	defer blockBuffers.Put(buffer)
+	off, n := e.bytesOf(span{block, block + 1})
+	if _, err := e.file.ReadAt(buffer[:n], off); err != nil {
+		return 0
+	}
+	return checksum(buffer[:n])
+}

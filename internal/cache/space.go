@@ -1,0 +1,160 @@
+package cache
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	usageName = "usage"
+	// overhead covers the tables and the file system's own blocks for a range.
+	overhead = 16 << 10
+	// After eviction finds too little, nobody looks again for this long.
+	evictionPause = 100 * time.Millisecond
+)
+
+// space keeps the directory under its limit, together with other processes.
+//
+// Space is allocated before it is written, so the file system's own count is
+// always the truth. The usage file holds a running total, which saves counting
+// until the limit is near, and its lock orders all allocation and eviction.
+type space struct {
+	dir   string
+	limit int64
+	// capacity is the limit, or less while the disk is full.
+	capacity atomic.Int64
+
+	mu          sync.Mutex
+	usage       *os.File
+	pausedUntil time.Time
+}
+
+func openSpace(dir string, limit int64) (*space, error) {
+	usage, err := os.OpenFile(filepath.Join(dir, usageName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	s := &space{dir: dir, limit: limit, usage: usage}
+	err = s.locked(func() error {
+		_, used := s.scan()
+		if s.limit == 0 {
+			var disk unix.Statfs_t
+			if err := unix.Statfs(dir, &disk); err != nil {
+				return err
+			}
+			s.limit = (int64(disk.Bavail)*disk.Bsize + used) / 2
+		}
+		if used > s.limit {
+			used = s.evict(s.limit)
+		}
+		s.setUsed(used)
+		return nil
+	})
+	if err != nil {
+		return nil, errors.Join(err, usage.Close())
+	}
+	s.capacity.Store(s.limit)
+	return s, nil
+}
+
+func (s *space) close() error { return s.usage.Close() }
+
+func (s *space) locked(work func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := setLock(s.usage, unix.F_OFD_SETLKW, unix.F_WRLCK, 0, 0); err != nil {
+		return fmt.Errorf("lock %s: %w", s.usage.Name(), err)
+	}
+	defer unlock(s.usage, 0, 0)
+	return work()
+}
+
+func (s *space) used() int64 {
+	var total [8]byte
+	if _, err := s.usage.ReadAt(total[:], 0); err != nil {
+		// A full disk had no block for the total.
+		_, used := s.scan()
+		return used
+	}
+	return int64(binary.LittleEndian.Uint64(total[:]))
+}
+
+func (s *space) setUsed(total int64) {
+	// If this fails, used counts afresh.
+	_, _ = s.usage.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(total)), 0)
+}
+
+// reserve makes room for n bytes, and runs allocate to take them in file.
+func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
+	n += overhead + n/1024
+	err := s.locked(func() error {
+		used := s.used()
+		// The margin is for the directory itself.
+		if limit := s.limit - overhead; used+n > limit {
+			if used = s.makeRoom(used, limit, n); used+n > limit {
+				return errNoRoom
+			}
+		}
+		err := s.charge(file, used, n, allocate)
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			used = s.used()
+			s.capacity.Store(used)
+			err = s.charge(file, s.makeRoom(used, used, n), n, allocate)
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, errNoRoom) {
+		return fmt.Errorf("%w: %w", errNoRoom, err)
+	}
+	return err
+}
+
+// makeRoom evicts until n more bytes fit under limit with a tenth to spare, so
+// that the cost of looking is shared by many reservations. It returns the usage.
+func (s *space) makeRoom(used, limit, n int64) int64 {
+	if n > limit || time.Now().Before(s.pausedUntil) {
+		return used
+	}
+	used = s.evict(limit - max(n, limit/10))
+	s.setUsed(used)
+	if used+n > limit {
+		s.pausedUntil = time.Now().Add(evictionPause)
+	}
+	return used
+}
+
+func (s *space) charge(file *os.File, used, n int64, allocate func() error) error {
+	// Charged first, so that a crash can only leave the total too high.
+	s.setUsed(used + n)
+	before := allocated(file)
+	err := allocate()
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		return nil // the write will take the space
+	}
+	used += allocated(file) - before
+	s.setUsed(used)
+	if used > s.capacity.Load() {
+		s.capacity.Store(s.limit)
+	}
+	return err
+}
+
+func allocated(file *os.File) int64 {
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil {
+		return 0
+	}
+	return stat.Blocks * 512
+}
+
+func allocate(file *os.File, off, n int64) error {
+	return uninterrupted(func() error { return unix.Fallocate(int(file.Fd()), 0, off, n) })
+}
