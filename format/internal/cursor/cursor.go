@@ -19,6 +19,9 @@ const (
 	firstRead = 512
 	growth    = 8
 	maxRead   = 4 << 20
+	// maxStride is the longest skip past the last read that still counts as
+	// reading on, as through a list of strings.
+	maxStride = 64
 )
 
 // Cursor is a position in a file.
@@ -91,7 +94,7 @@ func (c *Cursor) Bytes(n int64, what string) []byte {
 
 func (c *Cursor) fill(at, n int64) bool {
 	length := int64(firstRead)
-	if held := int64(len(c.window)); at <= c.windowAt+held {
+	if held := int64(len(c.window)); at <= c.windowAt+held+maxStride {
 		length = max(length, min(held*growth, maxRead))
 	}
 	length = min(max(length, n), c.size-at)

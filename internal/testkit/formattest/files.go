@@ -1,8 +1,12 @@
 package formattest
 
 import (
+	"archive/zip"
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 )
 
 // HollowSize is the size of the file that OverLimit parses.
@@ -79,4 +83,39 @@ func (r *Remote) ReadAt(p []byte, off int64) (int, error) {
 		}
 	}
 	return r.ReaderAt.ReadAt(p, off)
+}
+
+// Pack joins strings, byte slices and numbers of fixed size, in the given order.
+func Pack(order binary.ByteOrder, fields ...any) (data []byte) {
+	for _, field := range fields {
+		if text, ok := field.(string); ok {
+			field = []byte(text)
+		}
+		var err error
+		if data, err = binary.Append(data, order, field); err != nil {
+			panic(err)
+		}
+	}
+	return data
+}
+
+// Npy returns an npy file of version 1 with the given header and elements.
+func Npy(header, elements string) []byte {
+	return Pack(binary.LittleEndian, "\x93NUMPY\x01\x00", uint16(len(header)), header, elements)
+}
+
+// Zip returns an archive, as a streaming writer makes it, of members given as a
+// name and a content each.
+func Zip(method uint16, namesAndContents ...string) []byte {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for member := range slices.Chunk(namesAndContents, 2) {
+		w, err := archive.CreateHeader(&zip.FileHeader{Name: member[0], Method: method})
+		if err != nil {
+			panic(err)
+		}
+		io.WriteString(w, member[1])
+	}
+	archive.Close()
+	return out.Bytes()
 }

@@ -172,3 +172,23 @@ func stridedBytes(tensor *format.Tensor) int64 {
 	}
 	return (last/elements + 1) * size
 }
+
+// Sound checks that data holds exactly these tensors, and that truncations and
+// failed reads of it are reported. It returns the container.
+func Sound(t testing.TB, parse Parser, data []byte, want ...format.Tensor) *format.Container {
+	t.Helper()
+	container := Parse(t, parse, data)
+	if !reflect.DeepEqual(container.Tensors, want) {
+		t.Errorf("tensors:\n got %+v\nwant %+v", container.Tensors, want)
+	}
+	Truncations(t, parse, data)
+	ReadFailures(t, parse, data)
+	return container
+}
+
+// Tensor returns a little-endian tensor in C order that starts at off.
+func Tensor(name string, dtype format.DType, off int64, shape ...int64) format.Tensor {
+	tensor := format.Tensor{Name: name, DType: dtype, Shape: append([]int64{}, shape...)}
+	tensor.Data = format.Span{Offset: off, Length: tensor.Bytes()}
+	return tensor
+}

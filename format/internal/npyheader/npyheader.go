@@ -1,0 +1,138 @@
+// Package npyheader reads the header of a NumPy array, alone or in an archive.
+package npyheader
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"ndfs/format"
+	"ndfs/format/internal/bounds"
+)
+
+// Magic starts every array.
+const Magic = "\x93NUMPY"
+
+// dictionaryBytes is how much of a header is parsed. Only the fields of a
+// structured type, which is refused, make a longer one; the rest is padding.
+const dictionaryBytes = 64 << 10
+
+// Header is the text before an array, not yet interpreted.
+type Header struct {
+	// End is where the elements start.
+	End  int64
+	text []byte
+}
+
+// Read reads the header at the start of a stream of the given size.
+func Read(stream io.Reader, size int64) (Header, error) {
+	var header Header
+	next := func(n int64) ([]byte, error) {
+		if header.End += n; header.End > size {
+			return nil, bounds.CutInHeader(header.End - size)
+		}
+		field := make([]byte, min(n, dictionaryBytes))
+		_, err := io.ReadFull(stream, field)
+		return field, err
+	}
+	start, err := next(int64(len(Magic)) + 2)
+	if err != nil {
+		return Header{}, err
+	}
+	width, err := lengthWidth(start)
+	if err != nil {
+		return Header{}, err
+	}
+	field, err := next(width)
+	if err != nil {
+		return Header{}, err
+	}
+	length := binary.LittleEndian.Uint32(append(field, 0, 0))
+	if err := bounds.Limit(uint64(length), format.MaxHeaderBytes, "bytes of header"); err != nil {
+		return Header{}, err
+	}
+	header.text, err = next(int64(length))
+	return header, err
+}
+
+func lengthWidth(start []byte) (int64, error) {
+	switch major, minor := start[len(Magic)], start[len(Magic)+1]; {
+	case string(start[:len(Magic)]) != Magic:
+		return 0, bounds.Corruptf("expected NumPy's signature, found %q", start)
+	case major < 1 || major > 3 || minor != 0:
+		return 0, fmt.Errorf("npy version %d.%d: %w", major, minor, format.ErrUnsupported)
+	case major == 1:
+		return 2, nil
+	}
+	return 4, nil
+}
+
+// Tensor returns the array that the header describes. The caller checks that
+// its span exists. A sound array of another type than numbers is ErrUnsupported.
+func (h Header) Tensor(name string) (format.Tensor, error) {
+	dict, err := parseDictionary(string(h.text))
+	if err != nil {
+		return format.Tensor{}, err
+	}
+	dtype, err := dtypeOf(dict.descr, dict.comment)
+	if err != nil {
+		return format.Tensor{}, err
+	}
+	length, err := format.ByteSize(dtype, dict.shape)
+	if err != nil {
+		return format.Tensor{}, err
+	}
+	tensor := format.Tensor{
+		Name: name, DType: dtype, Shape: dict.shape,
+		BigEndian: strings.HasPrefix(dict.descr, ">") && dtype.Size() > 1,
+		Data:      format.Span{Offset: h.End, Length: length},
+	}
+	if dict.fortranOrder && length > 0 {
+		tensor.Strides = fortranStrides(dict.shape)
+	}
+	return tensor, nil
+}
+
+// fortranStrides returns nil where C order is the same.
+func fortranStrides(shape []int64) []int64 {
+	strides := make([]int64, len(shape))
+	elements := int64(1)
+	for axis, length := range shape {
+		strides[axis] = elements
+		elements *= length
+	}
+	if len(shape) == 0 || slices.Contains(shape, elements) {
+		return nil
+	}
+	return strides
+}
+
+var dtypes = map[string]format.DType{
+	"b1": format.Bool, "?": format.Bool,
+	"i1": format.Int8, "i2": format.Int16, "i4": format.Int32, "i8": format.Int64,
+	"u1": format.Uint8, "u2": format.Uint16, "u4": format.Uint32, "u8": format.Uint64,
+	"f2": format.Float16, "f4": format.Float32, "f8": format.Float64,
+	"c8": format.Complex64, "c16": format.Complex128,
+	"b2": format.BFloat16, // as MXNet 2 writes it
+}
+
+func dtypeOf(descr, comment string) (format.DType, error) {
+	code := strings.TrimLeft(descr, "<>|=")
+	if dtype, ok := dtypes[code]; ok {
+		return dtype, nil
+	}
+	// ndfs writes a type that NumPy lacks as opaque items, and names it in a comment.
+	for word := range strings.FieldsFuncSeq(comment, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		if dtype, ok := format.DTypeNamed(word); ok && dtype.Kind() != format.KindPacked && code == "V"+strconv.FormatInt(dtype.Size(), 10) {
+			return dtype, nil
+		}
+	}
+	if strings.HasPrefix(code, "O") {
+		return format.Invalid, fmt.Errorf("an object array, whose data is a pickle: %w", format.ErrUnsupported)
+	}
+	return format.Invalid, fmt.Errorf("an array of type %.40q: %w", descr, format.ErrUnsupported)
+}

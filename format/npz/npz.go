@@ -1,0 +1,157 @@
+// Package npz locates the arrays in a zip of .npy files, as NumPy, SciPy and
+// MXNet 2 write it.
+//
+// The directory and the start of each member are read; those are announced
+// together to a format.Prefetcher. Every span refers to a member. A deflated
+// member is inflated only as far as its header, so its CRC is the reader's to check.
+package npz
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"ndfs/format"
+	"ndfs/format/internal/bounds"
+	"ndfs/format/internal/npyheader"
+	"ndfs/format/internal/ziparchive"
+)
+
+const (
+	suffix = ".npy"
+
+	// lookahead is how many members' headers are on their way at once.
+	lookahead = 512
+	// A header is rarely past 256 bytes, but deflate yields nothing until it
+	// has filled its window of 32 KiB.
+	storedHeadBytes   = 512
+	deflatedHeadBytes = 40 << 10
+)
+
+// Match reports whether a file that starts with head is a zip whose first member,
+// if it has any, is an array. Parse also takes zips that hold arrays further on.
+func Match(head []byte) bool {
+	first := ziparchive.FirstName(head)
+	return ziparchive.Match(head) && (first == "" || strings.HasSuffix(first, suffix))
+}
+
+// Parse returns the arrays under their members' names, less ".npy". Members that
+// are not arrays of numbers are skipped.
+func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
+	archive, err := ziparchive.Read(file, size)
+	if cut, ok := errors.AsType[*ziparchive.CutError](err); ok && strings.HasSuffix(cut.Member, suffix) {
+		return nil, bounds.Corruptf("the file is cut short in tensor %q: at least %d bytes are missing", stem(cut.Member), cut.Missing)
+	} else if err != nil {
+		return nil, err
+	}
+	p := parser{file: file, size: size, archive: archive, layouts: map[string]string{}}
+	p.container = &format.Container{Format: "npz", Named: true, Members: archive.Members, Skipped: archive.Skipped}
+	if err := p.readMembers(); err != nil {
+		return nil, err
+	}
+	if err := p.joinSparse(); err != nil {
+		return nil, err
+	}
+	return p.container, nil
+}
+
+func stem(member string) string { return strings.TrimSuffix(member, suffix) }
+
+type parser struct {
+	file      io.ReaderAt
+	size      int64
+	archive   *ziparchive.Archive
+	container *format.Container
+	// layouts holds the text of each folder's format.npy.
+	layouts map[string]string
+}
+
+func (p *parser) readMembers() error {
+	members := p.archive.Members
+	arrays, announced := 0, 0
+	for i := range members {
+		for ; announced < min(i+lookahead, len(members)); announced++ {
+			p.announce(&members[announced])
+		}
+		name := members[i].Name
+		if !strings.HasSuffix(name, suffix) {
+			p.skip(name, "not a .npy member")
+			continue
+		}
+		arrays++
+		if err := p.readArray(i); errors.Is(err, format.ErrUnsupported) {
+			p.skip(stem(name), err.Error())
+		} else if err != nil {
+			return fmt.Errorf("tensor %q: %w", stem(name), err)
+		}
+	}
+	if arrays == 0 && len(members) > 0 {
+		return fmt.Errorf("a zip archive with no .npy or data.pkl member (the first is %q); unpack it first: %w", members[0].Name, format.ErrUnsupported)
+	}
+	return nil
+}
+
+func (p *parser) announce(member *format.Member) {
+	if !strings.HasSuffix(member.Name, suffix) {
+		return
+	}
+	head := int64(storedHeadBytes)
+	if member.Codec != format.Stored {
+		head = deflatedHeadBytes
+	}
+	const localHeader = 128 // with a usual extra field
+	bounds.WillNeed(p.file, member.Offset, localHeader+int64(len(member.Name))+min(head, member.StoredSize))
+}
+
+func (p *parser) skip(name, reason string) {
+	p.container.Skipped = append(p.container.Skipped, format.Skipped{Name: name, Reason: reason})
+}
+
+func (p *parser) readArray(i int) error {
+	member := &p.archive.Members[i]
+	// The local header has to be read now, so later readers are spared it.
+	start, err := member.Locate(p.file, p.size)
+	if err != nil {
+		return err
+	}
+	member.Offset, member.ZipHeader = start, false
+	stream, err := p.archive.Open(i)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	header, err := npyheader.Read(stream, member.Size)
+	if err != nil {
+		return err
+	}
+	tensor, err := header.Tensor(stem(member.Name))
+	if err != nil {
+		return p.readLayout(member, stream, member.Size-header.End, err)
+	}
+	if held := member.Size - header.End; held < tensor.Data.Length {
+		return bounds.Corruptf("shape %v of %s needs %d bytes, its member holds %d", tensor.Shape, tensor.DType, tensor.Data.Length, held)
+	}
+	tensor.Data.Member = int32(i + 1)
+	p.container.Tensors = append(p.container.Tensors, tensor)
+	return nil
+}
+
+// readLayout notes the text of a format.npy, whose header MXNet garbles, and
+// returns why the member is no tensor.
+func (p *parser) readLayout(member *format.Member, stream io.Reader, length int64, refusal error) error {
+	folder, part := splitPart(stem(member.Name))
+	if part != "format" || length > maxLayoutBytes {
+		return refusal
+	}
+	text := make([]byte, length)
+	if _, err := io.ReadFull(stream, text); err != nil {
+		return err
+	}
+	layout := strings.ReplaceAll(string(text), "\x00", "") // as bytes or as UTF-32
+	p.layouts[folder] = layout
+	if layout == csr || layout == rowSparse {
+		return fmt.Errorf("the string %q: %w", layout, format.ErrUnsupported)
+	}
+	return refusal
+}

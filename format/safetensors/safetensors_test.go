@@ -1,0 +1,70 @@
+package safetensors
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"testing"
+
+	"ndfs/format"
+	"ndfs/internal/testkit/formattest"
+)
+
+func file(dataBytes int, entries ...string) []byte {
+	header := "{" + strings.Join(entries, ",") + "} "
+	return formattest.Pack(binary.LittleEndian, uint64(len(header)), header, make([]byte, dataBytes))
+}
+
+func tensor(name, dtype, shape string, begin, end int64) string {
+	return fmt.Sprintf(`%q:{"dtype":%q,"shape":[%s],"data_offsets":[%d,%d]}`, name, dtype, shape, begin, end)
+}
+
+var sample = file(17, tensor("late", "BF16", "2,2", 9, 17), `"__metadata__":{"format":"pt"}`, tensor("odd", "U8", "1", 0, 1),
+	tensor("scalar", "F32", "", 1, 5), tensor("none", "I64", "0,3", 5, 5), tensor("new", "F3", "8", 5, 8), tensor("ragged", "F4", "2,1", 8, 9))
+
+func TestTensorsInDataOrder(t *testing.T) {
+	start := int64(len(sample) - 17)
+	c := formattest.Sound(t, Parse, sample,
+		formattest.Tensor("odd", format.Uint8, start, 1), formattest.Tensor("scalar", format.Float32, start+1),
+		formattest.Tensor("none", format.Int64, start+5, 0, 3), formattest.Tensor("late", format.BFloat16, start+9, 2, 2))
+	if string(c.Metadata) != `{"format":"pt"}` || len(c.Skipped) != 2 || !Match(sample) {
+		t.Errorf("metadata = %s, skipped = %v", c.Metadata, c.Skipped)
+	}
+}
+
+func TestEveryTypeExists(t *testing.T) {
+	for stored, name := range dtypes {
+		if _, ok := format.DTypeNamed(name); !ok {
+			t.Errorf("%s maps to the unknown %s", stored, name)
+		}
+	}
+}
+
+func TestDefects(t *testing.T) {
+	a := tensor("a", "F32", "2", 0, 8)
+	for phrase, data := range map[string][]byte{
+		`cut short in tensor "a": 11 bytes are missing`: file(5, a, tensor("b", "F32", "2", 8, 16)),
+		"cut short in its header: at least 3 bytes":     file(0, a)[:len(file(0, a))-3],
+		`tensors "a" and "b" overlap`:                   file(12, a, tensor("b", "F32", "2", 4, 12)),
+		`tensor "far" is out of range`:                  file(16, a, tensor("far", "F32", "2", 800, 808)),
+		`tensor "gap" is out of range`:                  file(20, a, tensor("gap", "F32", "2", 12, 20)),
+		`tensor "nil" is out of range`:                  file(8, a, tensor("nil", "F32", "0", 99, 99)),
+		"[8 0] are out of range":                        file(8, tensor("a", "F32", "2", 8, 0)),
+		"needs 12 bytes, data_offsets give 8":           file(8, tensor("a", "F32", "3", 0, 8)),
+		"2 bytes follow the last tensor":                file(10, a),
+		`names "a" twice`:                               file(8, a, a),
+		"expected a dtype":                              file(0, `"a":{}`),
+		"JSON header is damaged":                        file(8, a+"]"),
+		"__metadata__":                                  file(0, `"__metadata__":{"epoch":3}`),
+	} {
+		formattest.Refused(t, Parse, data, format.ErrCorrupt, phrase)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	formattest.OverLimit(t, Parse, formattest.Pack(binary.LittleEndian, uint64(format.MaxHeaderBytes+1), `{"`), nil, "bytes of header")
+	formattest.Refused(t, Parse, file(1, tensor("a", "U8", strings.Repeat("1,", 64)+"1", 0, 1)), format.ErrLimit, "rank")
+	formattest.Refused(t, Parse, file(1, tensor(strings.Repeat("n", 65537), "U8", "1", 0, 1)), format.ErrLimit, "name")
+}
+
+func FuzzParse(f *testing.F) { formattest.Fuzz(f, Parse, sample, file(0)) }
