@@ -6,7 +6,7 @@ import "golang.org/x/sys/cpu"
 const vectorElements = 16
 
 func init() {
-	if cpu.X86.HasAVX2 && hasF16C() {
+	if cpu.X86.HasAVX2 && cpu.X86.HasF16C {
 		fastest = kernels{
 			fromFloat16:  vectorized(fromFloat16AVX2, portable.fromFloat16, 2, 4),
 			fromBFloat16: vectorized(fromBFloat16AVX2, portable.fromBFloat16, 2, 4),
@@ -29,8 +29,6 @@ func vectorized(loop func(dst, src *byte, rounds int), rest Func, srcSize, dstSi
 		rest(dstRest, srcRest)
 	}
 }
-
-func hasF16C() bool
 
 //go:noescape
 func fromFloat16AVX2(dst, src *byte, rounds int)

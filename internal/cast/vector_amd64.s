@@ -25,15 +25,6 @@
 	VBLENDVPS Y2, Y3, Y, Y  \
 	VPSRLD    $16, Y, Y
 
-// func hasF16C() bool
-TEXT ·hasF16C(SB), NOSPLIT, $0-1
-	MOVL  $1, AX
-	XORL  CX, CX
-	CPUID
-	BTL   $29, CX
-	SETCS ret+0(FP)
-	RET
-
 // func fromFloat16AVX2(dst, src *byte, rounds int)
 TEXT ·fromFloat16AVX2(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI
