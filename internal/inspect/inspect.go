@@ -1,0 +1,177 @@
+// Package inspect tells what is in a tensor: in figures, for a terminal or as
+// JSON, and in pictures.
+//
+// It reads through views, in bounded memory and on all processors. Figures are
+// computed in float64 over the finite values, and are the same however many
+// processors there are. A complex number counts as its magnitude. Packed types
+// are not decoded, and so have no figures.
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"ndfs/format"
+	"ndfs/internal/cast"
+	"ndfs/internal/view"
+)
+
+// Tensor is something to inspect.
+type Tensor struct {
+	Name   string
+	View   view.View
+	Locate view.Locator
+}
+
+// Report is what was found in one tensor.
+type Report struct {
+	Name       string      `json:"name"`
+	DType      string      `json:"dtype"`
+	Shape      []int64     `json:"shape"`
+	Bytes      int64       `json:"bytes"`
+	Statistics *Statistics `json:"statistics,omitempty"`
+	Histogram  *Histogram  `json:"histogram,omitempty"`
+	Corners    *Corners    `json:"corners,omitempty"`
+	// Error says why a tensor of a container has no statistics: it is corrupt.
+	Error string `json:"error,omitempty"`
+
+	magnitudes bool // the figures are of complex numbers
+}
+
+// Bad reports whether the tensor is corrupt, or holds a NaN or an infinity.
+func (r *Report) Bad() bool {
+	return r.Error != "" || r.Statistics != nil && r.Statistics.NaN+r.Statistics.Inf > 0
+}
+
+// Number is a value in decimal, exact for its type. The empty one is no value.
+type Number string
+
+// MarshalJSON writes what JSON has no number for as a string, and no value as null.
+func (n Number) MarshalJSON() ([]byte, error) {
+	switch {
+	case n == "":
+		return []byte("null"), nil
+	case json.Valid([]byte(n)):
+		return []byte(n), nil
+	default:
+		return json.Marshal(string(n))
+	}
+}
+
+// float returns x, a value of the given type.
+func float(x float64, dtype format.DType) Number {
+	switch {
+	case math.IsNaN(x) || math.IsInf(x, 0):
+		return Number(strings.ToLower(strings.TrimPrefix(fmt.Sprint(x), "+")))
+	case isInteger(dtype):
+		return Number(strconv.FormatFloat(x, 'f', 0, 64))
+	case dtype.Kind() == format.KindFloat && dtype != format.Float64:
+		return Number(strconv.FormatFloat(x, 'g', -1, 32))
+	default:
+		return Number(strconv.FormatFloat(x, 'g', -1, 64))
+	}
+}
+
+// element returns one element of any type that is not packed.
+func element(item []byte, dtype format.DType) Number {
+	switch dtype.Kind() {
+	case format.KindBool:
+		return Number(strconv.Itoa(int(min(item[0], 1))))
+	case format.KindInt:
+		return Number(strconv.FormatInt(cast.Int(item), 10))
+	case format.KindUint:
+		return Number(strconv.FormatUint(cast.Uint(item), 10))
+	case format.KindComplex:
+		half := len(item) / 2
+		return complexOf(element(item[:half], partOf(dtype)), element(item[half:], partOf(dtype)))
+	default:
+		return float(cast.Decoder(dtype)(item), dtype)
+	}
+}
+
+func complexOf(re, im Number) Number {
+	if im[0] != '-' {
+		re += "+"
+	}
+	return re + im + "j"
+}
+
+func isInteger(dtype format.DType) bool {
+	kind := dtype.Kind()
+	return kind == format.KindBool || kind == format.KindInt || kind == format.KindUint
+}
+
+func newReport(t Tensor) Report {
+	dtype := t.View.DType()
+	return Report{
+		Name: t.Name, DType: dtype.String(), Shape: append([]int64{}, t.View.Shape()...), Bytes: t.View.Bytes(),
+		magnitudes: dtype.Kind() == format.KindComplex,
+	}
+}
+
+// Describe returns a full report. It reads the tensor twice, since the
+// histogram needs the range, and tells progress each share of that work done.
+func Describe(ctx context.Context, t Tensor, progress func(share float64)) (Report, error) {
+	report := newReport(t)
+	if t.View.DType().Kind() == format.KindPacked {
+		return report, nil
+	}
+	all, err := openSample(t, func(share float64) { progress(share / 2) })
+	if err != nil {
+		return Report{}, err
+	}
+	var found moments
+	if report.Statistics, found, err = all.statistics(ctx); err != nil {
+		return Report{}, err
+	}
+	if report.Histogram, err = all.histogram(ctx, found); err != nil {
+		return Report{}, err
+	}
+	report.Corners, err = readCorners(ctx, t)
+	return report, err
+}
+
+// tensorsAtOnce hides a store's delay when tensors are small.
+const tensorsAtOnce = 8
+
+// Survey returns the statistics of each tensor. One that is corrupt gets an
+// Error, and any other failure ends the survey. It tells progress, from any
+// goroutine, of each run of bytes done.
+func Survey(ctx context.Context, tensors []Tensor, progress func(bytes int64)) ([]Report, error) {
+	reports := make([]Report, len(tensors))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(tensorsAtOnce)
+	for i, t := range tensors {
+		group.Go(func() error {
+			r := &reports[i]
+			*r = newReport(t)
+			err := r.measure(ctx, t, func(share float64) { progress(int64(share * float64(r.Bytes))) })
+			if errors.Is(err, format.ErrCorrupt) {
+				r.Error = err.Error()
+			} else if err != nil {
+				return fmt.Errorf("tensor %q: %w", t.Name, err)
+			}
+			return nil
+		})
+	}
+	return reports, group.Wait()
+}
+
+func (r *Report) measure(ctx context.Context, t Tensor, progress func(share float64)) error {
+	if t.View.DType().Kind() == format.KindPacked {
+		progress(1)
+		return nil
+	}
+	all, err := openSample(t, progress)
+	if err == nil {
+		r.Statistics, _, err = all.statistics(ctx)
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	"image/draw"
+	"slices"
+
+	"ndfs/format"
+)
+
+// Picture is a tensor drawn.
+type Picture struct {
+	Image *image.RGBA
+	// Caption says how the shape was read, and what the colours mean.
+	Caption string
+}
+
+// Draw shows a tensor as an image, as a grid of images or filters, or as a heat
+// map, whichever its shape suggests. It tells progress each share of the work done.
+func Draw(ctx context.Context, t Tensor, progress func(share float64)) (Picture, error) {
+	v := t.View
+	if v.DType().Kind() == format.KindPacked {
+		return Picture{}, fmt.Errorf("cannot draw %s, which ndfs does not decode", v.DType())
+	}
+	if v.Bytes() == 0 {
+		return Picture{}, errors.New("cannot draw a tensor that has no elements")
+	}
+	l := newLayout(v.Shape())
+	if len(l.shown) > 0 {
+		var err error
+		if v, err = v.Apply(l.crop()); err != nil {
+			return Picture{}, err
+		}
+	}
+	values, err := openFloats(v, t.Locate, progress)
+	if err != nil {
+		return Picture{}, err
+	}
+	c := newCanvas(&l)
+	if err := values.inOrder(ctx, c.add); err != nil {
+		return Picture{}, err
+	}
+	cells := c.means()
+	colours := choosePalette(cells, &l, v.DType())
+	return Picture{l.paint(cells, colours), l.String() + "; " + colours.legend(cells)}, nil
+}
+
+// canvas averages elements into cells, ordered by tile, row, column and channel.
+// A NaN or an infinity takes over its cell, so none is lost in a large tensor.
+type canvas struct {
+	sums, weights []float64
+	weight        float64 // of an element: small enough that no sum overflows
+	axes          []canvasAxis
+}
+
+type canvasAxis struct {
+	length, pool, stride int64
+	index                int64 // of the next element
+}
+
+func newCanvas(l *layout) *canvas {
+	var strides [roles]int64
+	strides[channel], strides[across] = 1, l.drawn[channel]
+	strides[down] = strides[across] * l.x.cells
+	tile := strides[down] * l.y.cells
+	strides[batch], strides[gridAcross], strides[gridDown] = tile, tile, tile*l.columns
+
+	c := &canvas{sums: make([]float64, tile*l.tiles()), weights: make([]float64, tile*l.tiles())}
+	c.weight = scaleToUnit(float64(l.y.pool * l.x.pool))
+	pools := [roles]int64{down: l.y.pool, across: l.x.pool}
+	for axis, r := range slices.Backward(l.roles) {
+		if length := l.shown[axis]; length > 1 {
+			c.axes = append(c.axes, canvasAxis{length: length, pool: max(pools[r], 1), stride: strides[r]})
+			strides[r] *= length
+		}
+	}
+	if len(c.axes) == 0 {
+		c.axes = []canvasAxis{{length: 1, pool: 1}}
+	}
+	return c
+}
+
+// add takes the next elements in C order. The axes are listed innermost first.
+func (c *canvas) add(values []float64) {
+	inner := &c.axes[0]
+	for len(values) > 0 {
+		var cell int64
+		for _, a := range c.axes {
+			cell += a.index / a.pool * a.stride
+		}
+		for len(values) > 0 && inner.index < inner.length {
+			n := min(inner.pool-inner.index%inner.pool, inner.length-inner.index, int64(len(values)))
+			sum := c.sums[cell]
+			for _, x := range values[:n] {
+				sum += x * c.weight
+			}
+			c.sums[cell] = sum
+			c.weights[cell] += float64(n) * c.weight
+			values, inner.index, cell = values[n:], inner.index+n, cell+inner.stride
+		}
+		for i := 0; i+1 < len(c.axes) && c.axes[i].index == c.axes[i].length; i++ {
+			c.axes[i].index = 0
+			c.axes[i+1].index++
+		}
+	}
+}
+
+func (c *canvas) means() []float64 {
+	for i, weight := range c.weights {
+		c.sums[i] /= weight
+	}
+	return c.sums
+}
+
+var background = color.RGBA{0x50, 0x54, 0x5c, 0xff}
+
+func (l *layout) paint(cells []float64, colours palette) *image.RGBA {
+	gap, zoom := int(l.gap()), image.Pt(int(l.x.zoom), int(l.y.zoom))
+	width, height, columns := int(l.x.cells), int(l.y.cells), int(l.columns)
+	pitch := image.Pt(width*zoom.X+gap, height*zoom.Y+gap)
+	picture := image.NewRGBA(image.Rect(0, 0, columns*pitch.X+gap, int(l.rows)*pitch.Y+gap))
+	draw.Draw(picture, picture.Rect, image.NewUniform(background), image.Point{}, draw.Src)
+	channels := int(l.drawn[channel])
+	for i := range len(cells) / channels {
+		tile, colour := i/(width*height), colours.of(cells[i*channels:][:channels])
+		left := gap + tile%columns*pitch.X + i%width*zoom.X
+		top := gap + tile/columns*pitch.Y + i/width%height*zoom.Y
+		for y := range zoom.Y {
+			for x := range zoom.X {
+				picture.SetRGBA(left+x, top+y, colour)
+			}
+		}
+	}
+	return picture
+}

@@ -1,0 +1,216 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// barCells is the width of a histogram's longest bar.
+const barCells = 40
+
+// Style says how text may be decorated.
+type Style struct{ Colour bool }
+
+func (s Style) alarm(text string, raised bool) string {
+	if s.Colour && raised {
+		return "\x1b[1;31m" + text + "\x1b[0m"
+	}
+	return text
+}
+
+// Tensor returns a report from Describe, for a terminal.
+func (s Style) Tensor(r Report) string {
+	lines := []string{fmt.Sprintf("%s  %s  %s  %s", printable(r.Name), r.DType, indexText(r.Shape), humanize.IBytes(uint64(r.Bytes))), ""}
+	if r.Statistics == nil {
+		lines = append(lines, "No statistics: ndfs does not decode "+r.DType+".")
+	} else {
+		if r.magnitudes {
+			lines = append(lines, "Figures are of the magnitudes.")
+		}
+		figures := align([][]string{append([]string{"count"}, figureNames...), append([]string{humanize.Comma(r.Statistics.Count)}, r.figures()...)}, 0)
+		lines = append(lines, figures[0], s.alarm(figures[1], r.Bad()))
+	}
+	if r.Corners != nil {
+		lines = append(append(lines, ""), r.Corners.lines()...)
+	}
+	if r.Histogram != nil {
+		lines = append(append(lines, ""), r.Histogram.lines()...)
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// Container returns the reports from Survey as a table, with the bad ones marked.
+func (s Style) Container(reports []Report) string {
+	rows := [][]string{append([]string{"  name", "dtype", "shape"}, figureNames...)}
+	var notes []string
+	var bytes uint64
+	var nonFinite, unexamined int
+	for _, r := range reports {
+		mark := "  "
+		if r.Bad() {
+			mark = "! "
+		}
+		rows = append(rows, append([]string{mark + printable(r.Name), r.DType, indexText(r.Shape)}, r.figures()...))
+		bytes += uint64(r.Bytes)
+		if r.Error != "" {
+			notes = append(notes, "! "+printable(r.Name)+": "+printable(r.Error))
+		}
+		if r.Statistics == nil {
+			unexamined++
+		} else if r.Bad() {
+			nonFinite++
+		}
+	}
+	lines := align(rows, 3)
+	for i, r := range reports {
+		lines[i+1] = s.alarm(lines[i+1], r.Bad())
+	}
+	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", plural(int64(len(reports)), "tensor"), humanize.IBytes(bytes), nonFinite)
+	if unexamined > 0 {
+		summary += fmt.Sprintf(", %d not examined", unexamined)
+	}
+	return strings.Join(slices.Concat(lines, []string{"", summary}, notes), "\n") + "\n"
+}
+
+var figureNames = []string{"min", "max", "mean", "std", "NaN", "inf"}
+
+func (r *Report) figures() []string {
+	s := r.Statistics
+	if s == nil {
+		return slices.Repeat([]string{"-"}, len(figureNames))
+	}
+	return []string{s.Min.brief(), s.Max.brief(), s.Mean.brief(), s.Std.brief(), humanize.Comma(s.NaN), humanize.Comma(s.Inf)}
+}
+
+// briefDigits is how many digits of a fraction are worth a reader's time.
+const briefDigits = 5
+
+// brief rounds all but integers.
+func (n Number) brief() string {
+	text := string(n)
+	if text == "" {
+		return "-"
+	}
+	if !strings.ContainsAny(text, ".e") {
+		return text
+	}
+	z, err := strconv.ParseComplex(strings.Replace(text, "j", "i", 1), 128)
+	if err != nil {
+		return text
+	}
+	if strings.HasSuffix(text, "j") {
+		return strings.ToLower(fmt.Sprintf("%.*g%+.*gj", briefDigits, real(z), briefDigits, imag(z)))
+	}
+	return strconv.FormatFloat(real(z), 'g', briefDigits, 64)
+}
+
+func (c *Corners) lines() []string {
+	var rows [][]string
+	for i, values := range c.Values {
+		row := []string{""}
+		if len(c.Rows[i]) > 0 {
+			row[0] = indexText(c.Rows[i])
+		}
+		for _, value := range values {
+			row = append(row, value.brief())
+		}
+		if c.columnsLeftOut {
+			row = slices.Insert(row, 1+cornerSize, "…")
+		}
+		rows = append(rows, row)
+	}
+	if c.rowsLeftOut {
+		rows = slices.Insert(rows, cornerSize, []string{"…"})
+	}
+	return align(rows, 1)
+}
+
+func (h *Histogram) lines() []string {
+	edges, most := h.edgeTexts(), slices.Max(h.Counts)
+	single := h.integers && h.Edges[1] == h.Edges[0]+1 || h.Edges[1] == h.Edges[0]
+	var rows [][]string
+	for bin, count := range h.Counts {
+		row := []string{edges[bin], "to", edges[bin+1], humanize.Comma(count)}
+		if single {
+			row = slices.Delete(row, 1, 3)
+		} else if h.integers {
+			row[2] = strconv.FormatFloat(h.Edges[bin+1]-1, 'f', 0, 64)
+		}
+		rows = append(rows, row)
+	}
+	lines := align(rows, 0)
+	for bin, count := range h.Counts {
+		if count > 0 {
+			lines[bin] += "  " + bar(float64(count)/float64(most))
+		}
+	}
+	return lines
+}
+
+// edgeTexts prints the edges in as few digits as tell them apart.
+func (h *Histogram) edgeTexts() []string {
+	texts := make([]string, len(h.Edges))
+	for digits := briefDigits - 1; ; digits++ {
+		for i, edge := range h.Edges {
+			if texts[i] = strconv.FormatFloat(edge, 'g', digits, 64); h.integers {
+				texts[i] = strconv.FormatFloat(edge, 'f', 0, 64)
+			}
+		}
+		if len(slices.Compact(slices.Clone(texts))) == len(slices.Compact(slices.Clone(h.Edges))) {
+			return texts
+		}
+	}
+}
+
+// bar is never empty, so that a lone outlier shows.
+func bar(share float64) string {
+	eighths := max(int(share*barCells*8+0.5), 1)
+	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+}
+
+// align pads cells into columns: the given number on the left, the rest on the right.
+func align(rows [][]string, left int) []string {
+	widths := make([]int, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	lines := make([]string, len(rows))
+	for n, row := range rows {
+		var cells []string
+		for i, cell := range row {
+			switch padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); {
+			case widths[i] == 0:
+			case i < left:
+				cells = append(cells, cell+padding)
+			default:
+				cells = append(cells, padding+cell)
+			}
+		}
+		lines[n] = strings.TrimRight(strings.Join(cells, "  "), " ")
+	}
+	return lines
+}
+
+func indexText(index []int64) string { return strings.ReplaceAll(fmt.Sprint(index), " ", ", ") }
+
+func plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}
+
+// printable keeps a stored name from sending control sequences to the terminal.
+func printable(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return text
+	}
+	return strconv.Quote(text)
+}
