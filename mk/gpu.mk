@@ -12,4 +12,5 @@ build/fakecuda/libcuda.so.1: $(wildcard $(FAKECUDA)/*) | .tools/cuda/include/cud
 	$(CC) -std=c11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -shared -fPIC -pthread \
 		-isystem .tools/cuda/include -Wl,-soname,libcuda.so.1 -o $@ $(FAKECUDA)/*.c
 
-.tools/cuda/include/cuda.h: | setup
+.tools/cuda/include/cuda.h:
+	$(MAKE) setup

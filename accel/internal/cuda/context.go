@@ -1,0 +1,83 @@
+package cuda
+
+// #include "loader.h"
+import "C"
+
+import (
+	"errors"
+	"runtime"
+)
+
+// Context is a device's primary context, with one stream on which all its
+// copies run in order. It is safe for concurrent use.
+type Context struct {
+	// Granularity divides the size of every Memory.
+	Granularity int64
+
+	location C.CUmemLocation
+	handle   C.CUcontext
+	stream   C.CUstream
+}
+
+// Open retains the device's primary context.
+func (d Device) Open() (*Context, error) {
+	c := &Context{location: C.CUmemLocation{_type: C.CU_MEM_LOCATION_TYPE_DEVICE, id: C.int(d.handle)}}
+	if err := check("cuDevicePrimaryCtxRetain", C.call_cuDevicePrimaryCtxRetain(&c.handle, C.CUdevice(d.handle))); err != nil {
+		return nil, err
+	}
+	var granularity C.size_t
+	err := c.do("cuMemGetAllocationGranularity", func() C.CUresult {
+		return C.call_cuMemGetAllocationGranularity(&granularity, c.properties(), C.CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)
+	})
+	if err == nil {
+		err = c.do("cuStreamCreate", func() C.CUresult { return C.call_cuStreamCreate(&c.stream, C.CU_STREAM_NON_BLOCKING) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.release())
+	}
+	c.Granularity = int64(granularity)
+	return c, nil
+}
+
+// do makes one driver call. The current context belongs to a thread, and a
+// goroutine has none of its own, so it is set each time. Unlike a goroutine
+// that owns the device, this lets one copy be queued while another is awaited.
+func (c *Context) do(name string, call func() C.CUresult) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := check("cuCtxSetCurrent", C.call_cuCtxSetCurrent(c.handle)); err != nil {
+		return err
+	}
+	return check(name, call())
+}
+
+func (c *Context) properties() *C.CUmemAllocationProp {
+	return &C.CUmemAllocationProp{
+		_type:                C.CU_MEM_ALLOCATION_TYPE_PINNED,
+		requestedHandleTypes: C.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+		location:             c.location,
+	}
+}
+
+// Available returns the bytes that no process has taken on the device.
+func (c *Context) Available() (int64, error) {
+	var available, total C.size_t
+	err := c.do("cuMemGetInfo", func() C.CUresult { return C.call_cuMemGetInfo(&available, &total) })
+	return int64(available), err
+}
+
+func (c *Context) synchronize() error {
+	return c.do("cuStreamSynchronize", func() C.CUresult { return C.call_cuStreamSynchronize(c.stream) })
+}
+
+// Close releases the context, after every Memory and Buffer of it is closed.
+func (c *Context) Close() error {
+	return errors.Join(
+		c.synchronize(),
+		c.do("cuStreamDestroy", func() C.CUresult { return C.call_cuStreamDestroy(c.stream) }),
+		c.release())
+}
+
+func (c *Context) release() error {
+	return check("cuDevicePrimaryCtxRelease", C.call_cuDevicePrimaryCtxRelease(c.location.id))
+}

@@ -1,0 +1,166 @@
+//go:build cgo
+
+package helper
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"ndfs/accel/internal/cuda"
+	"ndfs/internal/fdconn"
+)
+
+type server struct {
+	mu           sync.Mutex
+	devices      map[[16]byte]*device
+	transfers    map[int]transfer
+	lastTransfer int
+}
+
+// Serve is the helper's main function. It answers requests side by side, until
+// the daemon closes the socket or dies.
+func Serve() error {
+	conn, err := fdconn.FromFile(os.NewFile(socketDescriptor, "the daemon's socket"))
+	if err != nil {
+		return fmt.Errorf("only the daemon starts the CUDA helper: %w", err)
+	}
+	s := &server{devices: make(map[[16]byte]*device), transfers: make(map[int]transfer)}
+	var answering sync.WaitGroup
+	for {
+		message, err := conn.Receive()
+		if err != nil {
+			break
+		}
+		answering.Go(func() { s.answer(conn, message) })
+	}
+	conn.Close()
+	closed := make(chan error, 1)
+	go func() {
+		answering.Wait()
+		closed <- s.close()
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(exitGrace):
+		return errors.New("the CUDA driver does not return")
+	}
+}
+
+func (s *server) answer(conn *fdconn.Conn, message fdconn.Message) {
+	var (
+		request Request
+		reply   Reply
+		output  fdconn.Message
+	)
+	err := message.Decode(&request)
+	if err == nil {
+		output.Files, err = s.perform(request, message.Files, &reply)
+	}
+	// The daemon counts on the pins and the memory behind these being let go.
+	message.Close()
+	defer output.Close()
+	if err != nil {
+		reply.Error = err.Error()
+		if failed, ok := errors.AsType[*cuda.Error](err); ok && !failed.OutOfMemory() {
+			reply.Broken = true
+		}
+	}
+	if conn.Send(message.Call, reply, output.Files...) != nil {
+		conn.Close()
+	}
+}
+
+func (s *server) perform(request Request, files []*os.File, reply *Reply) ([]*os.File, error) {
+	switch request.Op {
+	case Describe, Allocate, Import:
+		return nil, s.begin(request, files, reply)
+	}
+	s.mu.Lock()
+	t, ok := s.transfers[request.Transfer]
+	if request.Op == Export || request.Op == Drop {
+		delete(s.transfers, request.Transfer)
+	}
+	s.mu.Unlock()
+	switch {
+	case !ok:
+		return nil, fmt.Errorf("there is no transfer %d", request.Transfer)
+	case request.Op == Write:
+		return nil, t.write(chunk{request.Ranges, files})
+	case request.Op == Compare:
+		err := t.compare(chunk{request.Ranges, files})
+		reply.Differs = errors.Is(err, errDiffers)
+		return nil, err
+	case request.Op == Export:
+		file, err := t.memory.Export()
+		if err != nil {
+			return nil, errors.Join(err, t.memory.Close())
+		}
+		return []*os.File{file}, t.memory.Close()
+	}
+	return nil, t.memory.Close()
+}
+
+func (s *server) begin(request Request, files []*os.File, reply *Reply) error {
+	device, err := s.device(request.Device, reply)
+	if err != nil || request.Op == Describe {
+		return err
+	}
+	t := transfer{device: device, size: request.Size}
+	if request.Op == Import {
+		t.memory, err = device.context.Import(files[0], request.Size)
+	} else {
+		t.memory, err = device.context.Allocate(request.Size)
+	}
+	if failed, ok := errors.AsType[*cuda.Error](err); ok && failed.OutOfMemory() {
+		reply.Full = true
+		reply.Available, _ = device.context.Available() // only for the message
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastTransfer++
+	s.transfers[s.lastTransfer], reply.Transfer = t, s.lastTransfer
+	return nil
+}
+
+// device opens a device on first use, and describes it in the reply.
+func (s *server) device(uuid [16]byte, reply *Reply) (*device, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.devices[uuid] == nil {
+		_, visible, err := cuda.Probe()
+		if err != nil {
+			reply.Broken = true // a new process will look again
+			return nil, err
+		}
+		found := slices.IndexFunc(visible, func(d cuda.Device) bool { return d.UUID == uuid })
+		if found < 0 {
+			return nil, errors.New("the daemon cannot see that device: compare its CUDA_VISIBLE_DEVICES with yours")
+		}
+		if s.devices[uuid], err = openDevice(visible[found]); err != nil {
+			delete(s.devices, uuid)
+			return nil, err
+		}
+	}
+	device := s.devices[uuid]
+	reply.Memory, reply.Granularity = device.memory, device.context.Granularity
+	return device, nil
+}
+
+func (s *server) close() error {
+	var problems []error
+	for _, t := range s.transfers {
+		problems = append(problems, t.memory.Close())
+	}
+	for _, device := range s.devices {
+		problems = append(problems, device.close())
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,220 @@
+package accel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"ndfs/accel/internal/helper"
+)
+
+var errClosed = errors.New("staging has been shut down")
+
+// Options configures a Stager.
+type Options struct {
+	// HelperArgs are the arguments that make this program call RunHelper.
+	HelperArgs []string
+	// Budget bounds the bytes on each device. Zero means half its memory.
+	Budget int64
+	// Timeout bounds each step in the driver. Zero means a minute.
+	Timeout time.Duration
+}
+
+// ID identifies a copy.
+type ID struct {
+	// Name is what a user knows the copy by.
+	Name string
+	// Content differs whenever the bytes under one name do.
+	Content string
+	Device  UUID
+}
+
+// Copy describes one copy at one moment.
+type Copy struct {
+	ID
+	// Bytes is the size of the allocation, which is rounded up.
+	Bytes  int64
+	Leases int
+	// Ready is false during the upload, and Held is true from Hold until Unstage.
+	Ready, Held bool
+}
+
+// entry is a copy and its state, which the Stager's mutex guards.
+type entry struct {
+	Copy
+	settled  chan struct{} // closed when the upload has ended
+	err      error         // how, if it failed
+	file     *os.File
+	unwanted bool // it goes with its last lease
+	damaged  bool // and gets no new one
+	used     time.Time
+}
+
+// Stager owns the copies on all devices. It is safe for concurrent use.
+type Stager struct {
+	options Options
+
+	mu      sync.Mutex
+	entries []*entry // in order of creation
+	helper  *helper.Process
+	closed  bool
+}
+
+// NewStager returns a Stager that has not yet touched a driver.
+func NewStager(options Options) *Stager {
+	options.Timeout = cmp.Or(options.Timeout, time.Minute)
+	return &Stager{options: options}
+}
+
+// Stage returns a lease on a copy of size bytes, which it fills from feed
+// unless that copy exists. Simultaneous calls share one upload. To make room it
+// evicts copies that are neither leased nor held, the longest idle first.
+func (s *Stager) Stage(ctx context.Context, id ID, size int64, feed Feed) (*Lease, error) {
+	for {
+		if lease, err := s.Attach(ctx, id); lease != nil || err != nil {
+			return lease, err
+		}
+		process, err := s.process()
+		if err != nil {
+			return nil, err
+		}
+		device, _, err := process.Call(helper.Request{Op: helper.Describe, Device: id.Device})
+		if err != nil {
+			return nil, err
+		}
+		rounded := (max(size, 1) + device.Granularity - 1) / device.Granularity * device.Granularity
+		e, err := s.admit(id, rounded, cmp.Or(s.options.Budget, device.Memory/2))
+		if err != nil {
+			return nil, err
+		}
+		if e != nil { // or else another call came first
+			file, err := s.upload(ctx, process, e, feed)
+			return s.settle(e, file, err, ctx.Err() != nil)
+		}
+	}
+}
+
+// Attach returns a lease on a copy, waiting if it is being uploaded, or nil if there is none.
+func (s *Stager) Attach(ctx context.Context, id ID) (*Lease, error) {
+	for {
+		s.mu.Lock()
+		e := s.find(id)
+		if e != nil {
+			e.Leases++
+		}
+		s.mu.Unlock()
+		if e == nil {
+			return nil, nil
+		}
+		lease := &Lease{stager: s, entry: e}
+		select {
+		case <-ctx.Done():
+			lease.Release()
+			return nil, context.Cause(ctx)
+		case <-e.settled:
+		}
+		if e.err != nil {
+			return nil, e.err
+		}
+		if e.file != nil {
+			return lease, nil
+		}
+		// The uploader gave up, for reasons of its own.
+	}
+}
+
+func (s *Stager) find(id ID) *entry {
+	for _, e := range s.entries {
+		if e.ID == id && !e.damaged {
+			return e
+		}
+	}
+	return nil
+}
+
+func (s *Stager) settle(e *entry, file *os.File, err error, abandoned bool) (*Lease, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer close(e.settled)
+	if e.file = file; err == nil && s.closed {
+		err = errClosed
+	}
+	if err != nil {
+		if !abandoned {
+			e.err = err
+		}
+		s.remove(e)
+		return nil, err
+	}
+	e.Ready = true
+	return &Lease{stager: s, entry: e}, nil
+}
+
+func (s *Stager) remove(e *entry) {
+	s.entries = slices.DeleteFunc(s.entries, func(other *entry) bool { return other == e })
+	if e.file != nil {
+		_ = e.file.Close()
+	}
+}
+
+// process returns the helper, and starts one if the last has ended.
+func (s *Stager) process() (*helper.Process, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil, errClosed
+	}
+	if s.helper == nil || s.helper.Err() != nil {
+		started, err := helper.Start(s.options.HelperArgs, s.options.Timeout)
+		if err != nil {
+			return nil, err
+		}
+		s.helper = started
+	}
+	return s.helper, nil
+}
+
+// Unstage frees the copies that match, each when its last lease is released,
+// and returns them as they were. The match function must not call the Stager.
+func (s *Stager) Unstage(match func(Copy) bool) (matched []Copy) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range slices.Clone(s.entries) {
+		if match(e.Copy) {
+			matched = append(matched, e.Copy)
+			e.Held, e.unwanted = false, true
+			if e.Leases == 0 {
+				s.remove(e)
+			}
+		}
+	}
+	return matched
+}
+
+// Copies lists the copies, oldest first.
+func (s *Stager) Copies() []Copy {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	copies := make([]Copy, len(s.entries))
+	for i, e := range s.entries {
+		copies[i] = e.Copy
+	}
+	return copies
+}
+
+// Close unstages everything and ends the helper. Memory that other processes
+// have imported stays valid.
+func (s *Stager) Close() {
+	s.mu.Lock()
+	s.closed = true
+	process := s.helper
+	s.mu.Unlock()
+	s.Unstage(func(Copy) bool { return true })
+	if process != nil {
+		process.Stop()
+	}
+}
