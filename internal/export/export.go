@@ -35,7 +35,7 @@ type Contents struct {
 	// Metadata is a JSON object, or empty. Only safetensors has room for it.
 	Metadata json.RawMessage
 
-	// streamed is true when some tensors are best read in order.
+	// streamed is true when some tensors can only be read in order.
 	streamed bool
 }
 

@@ -59,9 +59,9 @@ func layoutSafetensors(c Contents) (extent.Extent, error) {
 }
 
 // alignedOrder puts the widest types first, since the format allows no padding.
-// A stream keeps its order if that will do, as sorting it needs a spool.
+// The order of a stream is its sender's to choose.
 func alignedOrder(c Contents) []Tensor {
-	if c.streamed && isAligned(c.Tensors) {
+	if c.streamed {
 		return c.Tensors
 	}
 	return slices.SortedStableFunc(slices.Values(c.Tensors), func(a, b Tensor) int {
@@ -74,17 +74,6 @@ func alignment(t Tensor) int64 {
 		return 1
 	}
 	return t.View.DType().Size()
-}
-
-func isAligned(tensors []Tensor) bool {
-	var offset int64
-	for _, t := range tensors {
-		if offset%alignment(t) != 0 {
-			return false
-		}
-		offset += t.View.Bytes()
-	}
-	return true
 }
 
 func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, error) {
