@@ -35,6 +35,17 @@ var dtypes = map[byte]format.DType{
 // gzipped and so may be one.
 func Match(head []byte) bool { return hasSignature(head) || bytes.HasPrefix(head, []byte(gzipMagic)) }
 
+// Fits is a stricter Match. A plain file must have the size that its header
+// implies, and head must inflate to the signature if it is gzipped.
+func Fits(head []byte, size int64) bool {
+	if stream, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
+		inflated, _ := bufio.NewReader(stream).Peek(signatureBytes)
+		return hasSignature(inflated)
+	}
+	tensor, err := parseHeader(head)
+	return err == nil && checkLength(&tensor, size) == nil
+}
+
 func hasSignature(head []byte) bool {
 	return len(head) >= signatureBytes && head[0] == 0 && head[1] == 0 && dtypes[head[2]] != format.Invalid
 }

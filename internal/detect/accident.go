@@ -1,0 +1,96 @@
+package detect
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"ndfs/format"
+)
+
+// foreign lists files that are sound, but not of a kind that ndfs reads.
+var foreign = []struct {
+	offset          int
+	signature, what string
+}{
+	{257, "ustar", "a tar archive, not a checkpoint; unpack it first"},
+	{0, "\x28\xb5\x2f\xfd", "a zstd stream; unpack it first"},
+	{0, "\xfd7zXZ\x00", "an xz stream; unpack it first"},
+	{4, "1AY&SY", "a bzip2 stream; unpack it first"},
+	{0, "7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"},
+	{0, "\x89HDF\r\n", "an HDF5 file"},
+	{0, "lmgg", "a GGML file, the forerunner of GGUF"},
+	{0, "tjgg", "a GGML file, the forerunner of GGUF"},
+}
+
+var (
+	lfsPointer = regexp.MustCompile(`(?s)^version https://(?:git-lfs|hawser)\.github\.com/spec/(?:.*\nsize (\d+))?`)
+	htmlPage   = regexp.MustCompile(`(?i)<(?:!doctype html|html|head|body)\b`)
+	htmlTitle  = regexp.MustCompile(`(?i)<title>\s*([^<]+?)\s*<`)
+	// The rest of a store's error document may quote a key or a signature.
+	xmlCode = regexp.MustCompile(`<Code>(\w+)</Code>`)
+)
+
+// accident says what a file without a known signature is, or returns nil.
+func accident(head []byte, size int64) error {
+	if IsRecordIO(head) {
+		return fmt.Errorf("a RecordIO file, which holds records and not tensors: %w", format.ErrUnsupported)
+	}
+	for _, f := range foreign {
+		if bytes.HasPrefix(head[min(f.offset, len(head)):], []byte(f.signature)) {
+			return fmt.Errorf("%s: %w", f.what, format.ErrUnsupported)
+		}
+	}
+	if len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 && head[2] != 0 && size >= minSignedBytes {
+		return fmt.Errorf("a Python pickle that torch.save did not write: %w", format.ErrUnsupported)
+	}
+	if what := failedDownload(head, size); what != "" {
+		return fmt.Errorf("%s: %w", what, format.ErrCorrupt)
+	}
+	return nil
+}
+
+func failedDownload(head []byte, size int64) string {
+	text := strings.TrimSpace(strings.TrimPrefix(string(head), "\ufeff"))
+	switch {
+	case size == 0:
+		return "the file is empty"
+	case len(bytes.Trim(head, "\x00")) == 0:
+		return "the file starts with zeros where its header belongs; it is not completely written"
+	case strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }):
+		return ""
+	case lfsPointer.MatchString(text):
+		return "a Git LFS pointer" + detail(" to %s bytes", lfsPointer, text) + ", not the file itself; run git lfs pull"
+	case strings.HasPrefix(text, "/annex/objects/"):
+		return "a git-annex pointer, not the file itself; run git annex get"
+	case strings.HasPrefix(text, "<") && htmlPage.MatchString(text):
+		return "an HTML page" + detail(" (%.80q)", htmlTitle, text) + " was saved under the file's name"
+	case strings.HasPrefix(text, "<"):
+		return "an XML page" + detail(" (%.80s)", xmlCode, text) + " was saved under the file's name"
+	case strings.HasPrefix(text, "{"):
+		return "JSON text, not a file of tensors"
+	case size >= minSignedBytes && !strings.ContainsRune(text[:max(0, len(text)-3)], unicode.ReplacementChar):
+		return "plain text, not a file of tensors"
+	}
+	return ""
+}
+
+// detail formats what the pattern's group finds in text, if anything.
+func detail(layout string, pattern *regexp.Regexp, text string) string {
+	if found := pattern.FindStringSubmatch(text); found != nil && found[1] != "" {
+		return fmt.Sprintf(layout, found[1])
+	}
+	return ""
+}
+
+// minSignedBytes is the length of the longest signature, legacy PyTorch's.
+const minSignedBytes = 15
+
+func unknown(head []byte, size int64) error {
+	if size < minSignedBytes {
+		return fmt.Errorf("the file is cut short, or holds no tensors: it has only the %d bytes %q: %w", size, head, format.ErrCorrupt)
+	}
+	return fmt.Errorf("no known format starts with the bytes % x (a raw mshadow tensor needs --format): %w", head[:8], format.ErrUnsupported)
+}
