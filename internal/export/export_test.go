@@ -239,7 +239,7 @@ func TestBadStreams(t *testing.T) {
 		`"b": 4 bytes are missing`: sound[:len(sound)-4],
 		"goes on":                  append(slices.Clone(sound), 0),
 		"unknown type":             bytes.Replace(sound, []byte("I16"), []byte("X16"), 1),
-		"at most":                  []byte("\x00\x00\x00\x20\x00\x00\x00\x00{"),
+		"at most":                  []byte("\x00\x00\x00\x20\x00\x00\x00\x00{}"),
 	} {
 		_, err := saveStream(t, "safetensors", data)
 		checkError(t, err, phrase)

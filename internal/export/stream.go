@@ -1,7 +1,6 @@
 package export
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +36,7 @@ func ReadStream(in io.Reader) (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{in: in, pos: int64(len(header)), size: declaredSize(header)}
-	if s.index, err = safetensors.Parse(bytes.NewReader(header), s.size); err != nil {
+	if s.index, err = safetensors.Parse(zeroPadded(header), s.size); err != nil {
 		return nil, err
 	}
 	if len(s.index.Skipped) > 0 {
@@ -52,6 +51,15 @@ func ReadStream(in io.Reader) (*Stream, error) {
 		s.Tensors = append(s.Tensors, Tensor{t.Name, view.Of(t), locate})
 	}
 	return s, nil
+}
+
+// zeroPadded stands in for the whole file, since the parser buffers past the header.
+type zeroPadded []byte
+
+func (header zeroPadded) ReadAt(p []byte, off int64) (int, error) {
+	clear(p)
+	copy(p, header[min(off, int64(len(header))):])
+	return len(p), nil
 }
 
 // signatureBytes is how much of the header safetensors.Match looks at.
