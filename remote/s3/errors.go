@@ -1,0 +1,112 @@
+package s3
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"ndfs/remote"
+)
+
+// replyError is a refusal by the server.
+type replyError struct {
+	status        int
+	code, message string
+	region        string // where the server says that the bucket is
+}
+
+// replyOf returns the refusal in an error of the SDK or of this package, or nil.
+func replyOf(err error) *replyError {
+	if reply, ok := errors.AsType[*replyError](err); ok {
+		return reply
+	}
+	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok || response.Response == nil || response.Response.Response == nil {
+		return nil
+	}
+	reply := &replyError{status: response.HTTPStatusCode(), region: response.Response.Header.Get("X-Amz-Bucket-Region")}
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		reply.code, reply.message = api.ErrorCode(), api.ErrorMessage()
+	} else if reply.status < http.StatusMultipleChoices {
+		return nil // no reply, or one that broke off
+	}
+	return reply
+}
+
+func (e *replyError) Error() string {
+	text := fmt.Sprintf("HTTP %d", e.status)
+	if e.code != "" {
+		text = fmt.Sprintf("%s (%s)", e.code, text)
+	}
+	if e.message != "" && e.message != http.StatusText(e.status) {
+		text += ": " + strings.TrimSuffix(e.message, ".")
+	}
+	if kind := e.Unwrap(); kind != nil {
+		return kind.Error() + ": " + text
+	}
+	return text
+}
+
+func (e *replyError) Unwrap() error {
+	switch e.code {
+	// InternalError may come inside a 200, at the end of an upload.
+	case "RequestTimeout", "IncompleteBody", "BadDigest", "SlowDown", "InternalError", "ConditionalRequestConflict", "OperationAborted":
+		return remote.ErrUnavailable
+	case "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidTokenId":
+		return fs.ErrPermission
+	}
+	switch e.status {
+	case http.StatusNotFound:
+		return fs.ErrNotExist
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fs.ErrPermission
+	case http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return remote.ErrUnavailable
+	case http.StatusNotImplemented, http.StatusInsufficientStorage:
+		return nil
+	}
+	if e.status >= http.StatusInternalServerError {
+		return remote.ErrUnavailable
+	}
+	return nil
+}
+
+// hasStatus says whether err is a refusal with that HTTP status.
+func hasStatus(err error, status int) bool {
+	reply := replyOf(err)
+	return reply != nil && reply.status == status
+}
+
+// classify says what an error of the SDK means, briefly and without credentials.
+func classify(err error, keys *keys) error {
+	if missing, ok := errors.AsType[keysError](err); ok {
+		return missing.error
+	}
+	if reply := replyOf(err); reply != nil {
+		reply.message = keys.redact(reply.message)
+		return reply
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		if untrusted || errors.Is(err, http.ErrSchemeMismatch) {
+			return failed.Err
+		}
+		return unavailable(failed.Err)
+	}
+	if _, ok := errors.AsType[*smithy.DeserializationError](err); ok {
+		return unavailable(err)
+	}
+	return err
+}
+
+// unavailable hides the cause's chain: a socket's EACCES or EEXIST says nothing of the file.
+func unavailable(cause error) error {
+	return fmt.Errorf("%w: %s", remote.ErrUnavailable, cause.Error())
+}

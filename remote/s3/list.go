@@ -1,0 +1,117 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"ndfs/remote"
+)
+
+const pageSize = 1000
+
+// page is one reply to a delimited listing. The Path of each entry is "/" and
+// its key as it is, so a prefix's ends in a slash.
+type page struct {
+	entries []remote.Info
+	next    *string // nil on the last page
+}
+
+func (s *store) listPage(ctx context.Context, prefix string, limit int32, token *string) (page, error) {
+	var out *s3.ListObjectsV2Output
+	err := s.step(ctx, func(ctx context.Context, client *s3.Client) (err error) {
+		out, err = client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
+			Bucket: &s.bucket, Prefix: &prefix, Delimiter: aws.String("/"), MaxKeys: &limit,
+			ContinuationToken: token, EncodingType: types.EncodingTypeUrl,
+		})
+		return err
+	})
+	if err != nil {
+		return page{}, err
+	}
+	return decodePage(out, token)
+}
+
+func decodePage(out *s3.ListObjectsV2Output, token *string) (p page, err error) {
+	if out.IsTruncated == nil && out.Name == nil {
+		return p, errors.New("the endpoint's reply is not an S3 listing")
+	}
+	if aws.ToBool(out.IsTruncated) {
+		p.next = out.NextContinuationToken
+		if next := aws.ToString(p.next); next == "" || next == aws.ToString(token) {
+			return p, errors.New("the store cut a listing short, and gave no way to continue it")
+		}
+	}
+	for _, o := range out.Contents {
+		p.entries = append(p.entries, fileInfo("/"+aws.ToString(o.Key), o.Size, o.LastModified, o.ETag))
+	}
+	for _, prefix := range out.CommonPrefixes {
+		p.entries = append(p.entries, remote.Info{Path: "/" + aws.ToString(prefix.Prefix), Kind: remote.Dir})
+	}
+	if out.EncodingType != types.EncodingTypeUrl {
+		return p, nil
+	}
+	for i := range p.entries {
+		if p.entries[i].Path, err = url.QueryUnescape(p.entries[i].Path); err != nil {
+			return p, fmt.Errorf("a key in the listing: %w", err)
+		}
+	}
+	return p, nil
+}
+
+// fileInfo keeps whole seconds only: HEAD has no more, and must agree with a listing.
+func fileInfo(path string, size *int64, modified *time.Time, etag *string) remote.Info {
+	return remote.Info{Path: path, Size: aws.ToInt64(size), ModTime: aws.ToTime(modified).Truncate(time.Second), Version: versionOf(etag)}
+}
+
+func (s *store) List(ctx context.Context, dir string) ([]remote.Info, error) {
+	parent := strings.TrimSuffix(dir, "/") + "/"
+	exists := dir == "/"
+	var entries []remote.Info
+	for token := (*string)(nil); ; {
+		p, err := s.listPage(ctx, keyOf(parent), pageSize, token)
+		if err != nil {
+			return nil, s.pathError("list", dir, err)
+		}
+		for _, entry := range p.entries {
+			exists = true // if only through the marker of an empty folder
+			if entry, ok := childOf(parent, entry); ok {
+				entries = append(entries, entry)
+			}
+		}
+		if token = p.next; token == nil {
+			break
+		}
+	}
+	if !exists {
+		return nil, s.pathError("list", dir, fs.ErrNotExist)
+	}
+	// Of two entries with one name, the prefix sorts first and stays.
+	slices.SortFunc(entries, func(a, b remote.Info) int {
+		return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(b.Kind, a.Kind))
+	})
+	return slices.CompactFunc(entries, func(a, b remote.Info) bool { return a.Path == b.Path }), nil
+}
+
+// childOf gives a page's entry a clean path, if it has a name that one can hold.
+func childOf(parent string, entry remote.Info) (remote.Info, bool) {
+	name, inside := strings.CutPrefix(entry.Path, parent)
+	if folder, ok := strings.CutSuffix(name, "/"); ok {
+		name, entry = folder, remote.Info{Path: parent + folder, Kind: remote.Dir}
+	}
+	return entry, inside && name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
+}
+
+func (s *store) pathError(op, path string, err error) error {
+	return &fs.PathError{Op: op, Path: s.URL(path), Err: err}
+}

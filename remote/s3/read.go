@@ -1,0 +1,91 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"ndfs/remote"
+)
+
+func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.ReadCloser, error) {
+	if off < 0 || n < 0 || n > file.Size-off {
+		return nil, s.pathError("read", file.Path, fmt.Errorf("%d bytes at %d lie outside its %d", n, off, file.Size))
+	}
+	if n == 0 {
+		return http.NoBody, nil
+	}
+	out, err := s.get(ctx, file, off, n)
+	if err != nil {
+		return nil, s.pathError("read", file.Path, err)
+	}
+	if err := checkReply(out, file, off, n); err != nil {
+		out.Body.Close()
+		return nil, s.pathError("read", file.Path, err)
+	}
+	return &body{ReadCloser: out.Body, ctx: ctx, store: s, path: file.Path, left: n}, nil
+}
+
+func (s *store) get(ctx context.Context, file remote.Info, off, n int64) (out *s3.GetObjectOutput, err error) {
+	if file.Version == "" {
+		return nil, errors.New("the store gives no ETag, so a replacement would go unnoticed")
+	}
+	err = s.send(ctx, func(ctx context.Context, client *s3.Client) (err error) {
+		out, err = client.GetObject(ctx, &s3.GetObjectInput{
+			Bucket:  &s.bucket,
+			Key:     aws.String(keyOf(file.Path)),
+			Range:   aws.String(fmt.Sprintf("bytes=%d-%d", off, off+n-1)),
+			IfMatch: aws.String(`"` + file.Version + `"`),
+		})
+		return err
+	})
+	if hasStatus(err, http.StatusPreconditionFailed) || hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusRequestedRangeNotSatisfiable) {
+		return nil, remote.ErrChanged
+	}
+	return out, err
+}
+
+// checkReply catches a store that ignored the condition or the range.
+func checkReply(out *s3.GetObjectOutput, file remote.Info, off, n int64) error {
+	got := aws.ToString(out.ContentRange)
+	wanted := fmt.Sprintf("bytes %d-%d/", off, off+n-1)
+	size, inRange := strings.CutPrefix(got, wanted)
+	whole := got == "" && n == file.Size
+	switch {
+	case versionOf(out.ETag) == "":
+		return errors.New("the store's reply has no ETag")
+	case versionOf(out.ETag) != file.Version, inRange && size != "*" && size != fmt.Sprint(file.Size):
+		return remote.ErrChanged
+	case !inRange && !whole, out.ContentLength != nil && *out.ContentLength != n:
+		return fmt.Errorf("asked for %s%d, and the store sent %d bytes of range %q", wanted, file.Size, aws.ToInt64(out.ContentLength), got)
+	}
+	return nil
+}
+
+// body passes a reply through uncopied, and ends only at its true end.
+type body struct {
+	io.ReadCloser
+	ctx   context.Context
+	store *store
+	path  string
+	left  int64
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	if b.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := b.ReadCloser.Read(p[:min(int64(len(p)), b.left)])
+	b.left -= int64(n)
+	if err == nil || b.left == 0 {
+		return n, nil
+	}
+	err = unavailable(fmt.Errorf("reply ended %d bytes early: %w", b.left, err))
+	return n, b.store.pathError("read", b.path, b.store.failure(b.ctx, b.store.session.Load(), err))
+}

@@ -1,0 +1,81 @@
+// Package s3 is a [remote.Store] for one bucket of Amazon S3 or a store like it.
+//
+// A file's version is its ETag. Every read sends it as a condition and checks
+// the reply besides, since some stores ignore conditions or ranges. A prefix
+// hides an object of the same name, and keys that no path can spell (with an
+// empty, "." or ".." part) are left out of listings.
+package s3
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"ndfs/remote"
+)
+
+// Options override the AWS environment variables and profile files.
+type Options struct {
+	// Endpoint is the URL of a store other than Amazon's.
+	Endpoint string
+	// Region is a first guess: the store's replies correct it.
+	Region  string
+	Profile string
+	// NoSignRequest sends no credentials, for public buckets.
+	NoSignRequest bool
+	// PathStyle puts the bucket in the URL's path, not in its host name.
+	PathStyle bool
+}
+
+type store struct {
+	bucket string
+	opts   Options
+
+	session  atomic.Pointer[session]
+	renewing sync.Mutex
+}
+
+// New returns the store of a bucket. It reads configuration, and sends nothing.
+func New(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
+	if bucket == "" || strings.ContainsAny(bucket, "/@") {
+		return nil, errors.New("an S3 location has the form s3://bucket/key, with no credentials")
+	}
+	s := &store{bucket: bucket, opts: opts}
+	first, err := loadSession(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	s.session.Store(first)
+	return s, nil
+}
+
+// checkEndpoint does not quote the URL, which may hold a password.
+func checkEndpoint(endpoint string) error {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
+		return errors.New("an S3 endpoint has the form http[s]://host[:port], with no credentials")
+	}
+	return nil
+}
+
+func (s *store) URL(path string) string {
+	return "s3://" + s.bucket + strings.TrimSuffix(path, "/")
+}
+
+func (s *store) Close() error {
+	s.session.Load().http.CloseIdleConnections()
+	return nil
+}
+
+func keyOf(path string) string { return strings.TrimPrefix(path, "/") }
+
+// versionOf drops an ETag's quotes, which some stores omit from listings.
+func versionOf(etag *string) string {
+	if etag == nil {
+		return ""
+	}
+	return strings.Trim(*etag, `"`)
+}

@@ -1,0 +1,181 @@
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"syscall"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"golang.org/x/sync/errgroup"
+
+	"ndfs/remote"
+)
+
+const (
+	minPartSize = 8 << 20
+	maxParts    = 10_000
+	// partMemory bounds the parts being filled and sent, while two fit in it.
+	partMemory = 48 << 20
+)
+
+// writer fills one part while others travel. A file of one part is sent whole by Commit.
+type writer struct {
+	ctx    context.Context
+	upload *upload
+	size   int64 // as announced
+
+	filling []byte
+	held    int         // bytes in all buffers
+	spare   chan []byte // buffers whose parts have arrived
+
+	sending context.Context // ends when a part fails
+	stop    context.CancelFunc
+	senders *errgroup.Group
+	mu      sync.Mutex // guards parts, which senders complete
+	parts   []types.CompletedPart
+
+	err error // why nothing more can be written
+}
+
+func (s *store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
+	// Someone who may write but not look is told of an existing file by Commit.
+	switch old, err := s.stat(ctx, path); {
+	case err == nil && !replace:
+		return nil, s.pathError("create", path, fs.ErrExist)
+	case err == nil && old.Kind == remote.Dir:
+		return nil, s.pathError("create", path, syscall.EISDIR)
+	case err != nil && !mayBeAbsent(err):
+		return nil, s.pathError("create", path, err)
+	}
+	w := &writer{ctx: ctx, upload: newUpload(s, path, replace), size: size, spare: make(chan []byte, partMemory/minPartSize)}
+	w.sending, w.stop = context.WithCancel(ctx)
+	w.senders, w.sending = errgroup.WithContext(w.sending)
+	return w, nil
+}
+
+func mayBeAbsent(err error) bool {
+	if reply := replyOf(err); reply != nil && reply.code == "NoSuchBucket" {
+		return false
+	}
+	return errors.Is(err, fs.ErrNotExist) || listingRefused(err)
+}
+
+// partSize fits the announced size in nine tenths of the parts allowed. Beyond
+// that size, parts grow with what has been written.
+func partSize(announced int64, sent int) int {
+	planned := max(minPartSize, int(announced/(maxParts*9/10))+1)
+	excess := max(0, sent-int(announced/int64(planned)))
+	return planned << min(8, excess*10/(maxParts-(sent-excess)))
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	written := 0
+	for w.err == nil && written < len(p) {
+		if len(w.filling) == cap(w.filling) {
+			w.fail(w.nextPart())
+			continue
+		}
+		n := min(len(p)-written, cap(w.filling)-len(w.filling))
+		w.filling = append(w.filling, p[written:written+n]...)
+		written += n
+	}
+	return written, w.err
+}
+
+func (w *writer) fail(err error) {
+	if err != nil {
+		w.err = w.upload.store.pathError("write", w.upload.path, err)
+	}
+}
+
+// nextPart sends the full buffer, if there is one, and waits for an empty one.
+func (w *writer) nextPart() error {
+	if w.filling != nil {
+		if err := w.sendPart(); err != nil {
+			return err
+		}
+	}
+	size := partSize(w.size, len(w.parts))
+	for w.sending.Err() == nil {
+		if len(w.spare) == 0 && w.held+size <= max(partMemory, 2*size) {
+			w.filling = make([]byte, 0, size)
+			w.held += size
+			return nil
+		}
+		select {
+		case buffer := <-w.spare:
+			if cap(buffer) == size {
+				w.filling = buffer[:0]
+				return nil
+			}
+			w.held -= cap(buffer)
+		case <-w.sending.Done():
+		}
+	}
+	return context.Cause(w.sending)
+}
+
+func (w *writer) sendPart() error {
+	if len(w.parts) == maxParts {
+		return fmt.Errorf("too large for %d parts", maxParts)
+	}
+	if len(w.parts) == 0 {
+		if err := w.upload.begin(w.ctx); err != nil {
+			return err
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	data, index := w.filling, len(w.parts)
+	w.filling, w.parts = nil, append(w.parts, types.CompletedPart{})
+	w.senders.Go(func() error {
+		part, err := w.upload.putPart(w.sending, int32(index+1), data)
+		if err != nil {
+			return err
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.parts[index] = part
+		w.spare <- data
+		return nil
+	})
+	return nil
+}
+
+func (w *writer) Commit() error {
+	if w.err == nil {
+		w.fail(w.publish())
+	}
+	if w.err != nil {
+		return w.err
+	}
+	w.stop()
+	w.err, w.filling = fs.ErrClosed, nil
+	return nil
+}
+
+func (w *writer) publish() error {
+	if len(w.parts) == 0 {
+		return w.upload.putWhole(w.ctx, w.filling)
+	}
+	if err := w.sendPart(); err != nil {
+		return err
+	}
+	if err := w.senders.Wait(); err != nil {
+		return err
+	}
+	return w.upload.complete(w.ctx, w.parts)
+}
+
+func (w *writer) Abort() error {
+	w.stop()
+	_ = w.senders.Wait() // only so that no part arrives after the abort
+	w.err, w.filling = fs.ErrClosed, nil
+	if err := w.upload.abort(context.WithoutCancel(w.ctx)); err != nil {
+		return w.upload.store.pathError("abort the upload of", w.upload.path, err)
+	}
+	return nil
+}
