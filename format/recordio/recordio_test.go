@@ -77,6 +77,25 @@ func TestPositionsAreKeys(t *testing.T) {
 	}
 }
 
+func TestWalkFetchesStartsSideBySide(t *testing.T) {
+	const count = 100
+	data := bytes.Repeat(part(whole, strings.Repeat("x", 100_000)), count)
+	x, err := Scan(bytes.NewReader(data), int64(len(data)))
+	testkit.Must(t, err)
+	file, next := &formattest.Remote{ReaderAt: bytes.NewReader(data)}, 10
+	testkit.Must(t, x.Walk(file, next, count, func(i int, record Record, file io.ReaderAt) error {
+		start, err := record.Slice(0, 2).Read(file)
+		if i != next || record.Size() != 100_000 || string(start) != "xx" {
+			t.Errorf("in place of record %d came %d: %v, starting %q", next, i, record, start)
+		}
+		next++
+		return err
+	}))
+	if next != count || file.RoundTrips != 1 || file.Fetched() > int64(len(data))/5 {
+		t.Errorf("reached record %d with %d round trips and %d bytes", next, file.RoundTrips, file.Fetched())
+	}
+}
+
 func TestDamagedRecords(t *testing.T) {
 	for phrase, data := range map[string][]byte{
 		"record 0: the file is cut short: at least 3 bytes":  sample[:10],
@@ -129,7 +148,7 @@ func TestBadIndex(t *testing.T) {
 		_, err := indexed(idx, sample)
 		formattest.CheckError(t, err, format.ErrCorrupt, phrase)
 	}
-	_, err := indexed(strings.Repeat("k", 70_000)+"\t0\n", sample)
+	_, err := ReadIndex(strings.NewReader(strings.Repeat("k", 70_000)+"\t0\n"), nil, 0)
 	formattest.CheckError(t, err, format.ErrLimit, "a line of the .idx")
 
 	outage := errors.New("outage")

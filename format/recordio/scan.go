@@ -10,7 +10,6 @@ const (
 	// Fetching records whole beats a round trip for each header, up to this size.
 	maxStreamedRecord = 1 << 20
 	lookahead         = 32 << 20
-	windowBytes       = 8 << 10
 )
 
 // Scan indexes a file that has no .idx, by reading the header of every record.
@@ -34,24 +33,4 @@ func Scan(file io.ReaderAt, size int64) (*Index, error) {
 		}
 	}
 	return x, nil
-}
-
-// window serves the headers of many small records from one read.
-type window struct {
-	file     io.ReaderAt
-	size, at int64
-	held     []byte
-	buffer   [windowBytes]byte
-}
-
-// ReadAt is for short reads within the file.
-func (w *window) ReadAt(p []byte, off int64) (int, error) {
-	if off < w.at || off+int64(len(p)) > w.at+int64(len(w.held)) {
-		w.at, w.held = off, w.buffer[:min(windowBytes, w.size-off)]
-		if err := bounds.ReadAt(w.file, w.held, off); err != nil {
-			w.held = nil
-			return 0, err
-		}
-	}
-	return copy(p, w.held[off-w.at:]), nil
 }

@@ -28,7 +28,12 @@ def torch_tensors(tensors):
     import torch
 
     return [
-        tensor(name, t.contiguous().reshape(-1).view(torch.uint8).numpy(), str(t.dtype).removeprefix("torch."), t.shape)
+        tensor(
+            name,
+            t.contiguous().reshape(-1).view(torch.uint8).numpy(),
+            str(t.dtype).removeprefix("torch."),
+            t.shape,
+        )
         for name, t in tensors.items()
     ]
 

@@ -25,7 +25,10 @@ def compare(cache, mounted_cache, shards, mounted_shards):
     for path in sorted(cache.glob("*/snapshots/*/model.safetensors")):
         assert path.is_symlink()
         check_folder(mounted_cache / path.relative_to(cache), load_file(path))
-    check_folder(mounted_shards / "model.safetensors", {name: a for path in shards.glob("*.safetensors") for name, a in load_file(path).items()})
+    check_folder(
+        mounted_shards / "model.safetensors",
+        {name: a for path in shards.glob("*.safetensors") for name, a in load_file(path).items()},
+    )
 
     (snapshot,) = cache.glob("*distilgpt2/snapshots/*")
     tokens = torch.tensor([[464, 2068, 7586, 21831]])

@@ -9,8 +9,23 @@ import numpy as np
 from manifest import add, tensor
 
 rng = np.random.default_rng(1)
-PLAIN = {"F16": "float16", "F32": "float32", "F64": "float64", "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64"}
-METADATA = {"general.architecture": "llama", "count": 7, "rate": 0.5, "flag": True, "layers": [1, 2, 3], "name": "größe"}
+PLAIN = {
+    "F16": "float16",
+    "F32": "float32",
+    "F64": "float64",
+    "I8": "int8",
+    "I16": "int16",
+    "I32": "int32",
+    "I64": "int64",
+}
+METADATA = {
+    "general.architecture": "llama",
+    "count": 7,
+    "rate": 0.5,
+    "flag": True,
+    "layers": [1, 2, 3],
+    "name": "größe",
+}
 
 
 def write(name, blocks=False, alignment=None, **options):
@@ -27,7 +42,9 @@ def write(name, blocks=False, alignment=None, **options):
         writer.add_tensor(dtype, rng.uniform(-100, 100, (2, 3, 5)).astype(dtype))
     for kind, (_, size) in gguf.GGML_QUANT_SIZES.items():
         if blocks and kind.name not in PLAIN:
-            writer.add_tensor(kind.name, rng.integers(256, size=(3, 2 * size), dtype=np.uint8), raw_dtype=kind)
+            writer.add_tensor(
+                kind.name, rng.integers(256, size=(3, 2 * size), dtype=np.uint8), raw_dtype=kind
+            )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -38,7 +55,9 @@ def read(name):
     def type_name(kind):
         return PLAIN.get(kind.name) or {"BF16": "bfloat16"}.get(kind.name, kind.name.lower())
 
-    return [tensor(t.name, t.data, type_name(t.tensor_type), t.shape[::-1]) for t in gguf.GGUFReader(name).tensors]
+    return [
+        tensor(t.name, t.data, type_name(t.tensor_type), t.shape[::-1]) for t in gguf.GGUFReader(name).tensors
+    ]
 
 
 write("types.gguf", blocks=True)

@@ -19,7 +19,11 @@ def write_sparse():
         array[::3] = 0
         return mx.nd.array(array, dtype=dtype)
 
-    arrays = {f"{stype}_{dtype}": thinned(dtype, 20, 7).tostype(stype) for stype in ("csr", "row_sparse") for dtype in ("float32", "float64", "int32")}
+    arrays = {
+        f"{stype}_{dtype}": thinned(dtype, 20, 7).tostype(stype)
+        for stype in ("csr", "row_sparse")
+        for dtype in ("float32", "float64", "int32")
+    }
     arrays |= {"cube": thinned("float16", 9, 3, 2).tostype("row_sparse"), "dense": thinned("uint8", 3)}
     arrays |= {f"zero_{stype}": mx.nd.sparse.zeros(stype, (4, 5)) for stype in ("csr", "row_sparse")}
     mx.nd.save("sparse.params", arrays)
@@ -27,13 +31,23 @@ def write_sparse():
     views = [tensor("csr_float32@indptr", loaded["csr_float32"].indptr.asnumpy())]
     for name in ("csr_float32", "row_sparse_int32"):
         array = loaded[name]
-        views += [tensor(f"{name}@values", array.data.asnumpy()), tensor(f"{name}@indices", array.indices.asnumpy())]
+        views += [
+            tensor(f"{name}@values", array.data.asnumpy()),
+            tensor(f"{name}@indices", array.indices.asnumpy()),
+        ]
         views += [tensor(f"{name}@::-2,1:5", array.asnumpy()[::-2, 1:5])]
-    add("sparse.params", "mxnet", [tensor(name, array.asnumpy()) for name, array in loaded.items()], views=views)
+    add(
+        "sparse.params",
+        "mxnet",
+        [tensor(name, array.asnumpy()) for name, array in loaded.items()],
+        views=views,
+    )
 
     # Four terabytes when dense.
     rows = rng.random((2, 1000), np.float32)
-    mx.nd.save("vast.params", {"w": mx.nd.sparse.row_sparse_array((rows, [5, 999_999_999]), shape=(10**9, 1000))})
+    mx.nd.save(
+        "vast.params", {"w": mx.nd.sparse.row_sparse_array((rows, [5, 999_999_999]), shape=(10**9, 1000))}
+    )
     Path("vast-last-row.raw").write_bytes(rows[1].tobytes())
 
 
@@ -70,7 +84,10 @@ def write_records():
     read = {key: reader.read_idx(key) or b"" for key in reader.keys}
     assert read == payloads
     Path("plain.rec").write_bytes(Path("keyed.rec").read_bytes())
-    expected = {"keyed.rec": [describe(*pair) for pair in read.items()], "plain.rec": [describe(*pair) for pair in enumerate(read.values())]}
+    expected = {
+        "keyed.rec": [describe(*pair) for pair in read.items()],
+        "plain.rec": [describe(*pair) for pair in enumerate(read.values())],
+    }
     Path("records.json").write_text(json.dumps(expected))
 
 

@@ -62,19 +62,36 @@ def write_npz():
 
 def write_sparse():
     matrix = scipy.sparse.random(40, 30, 0.1, "csr", np.float32, rng=rng)
-    views = [tensor(f"data@{part}", a) for part, a in [("values", matrix.data), ("indices", matrix.indices), ("indptr", matrix.indptr)]]
+    views = [
+        tensor(f"data@{part}", a)
+        for part, a in [("values", matrix.data), ("indices", matrix.indices), ("indptr", matrix.indptr)]
+    ]
     scipy.sparse.save_npz("scipy-csr.npz", matrix)
-    add("scipy-csr.npz", "npz", [tensor("data", scipy.sparse.load_npz("scipy-csr.npz").toarray())], views=views)
+    add(
+        "scipy-csr.npz",
+        "npz",
+        [tensor("data", scipy.sparse.load_npz("scipy-csr.npz").toarray())],
+        views=views,
+    )
     scipy.sparse.save_npz("scipy-csc.npz", matrix.tocsc())
     loaded = np.load("scipy-csc.npz")
-    add("scipy-csc.npz", "npz", [refused(key) if key == "format" else tensor(key, loaded[key]) for key in loaded])
+    add(
+        "scipy-csc.npz",
+        "npz",
+        [refused(key) if key == "format" else tensor(key, loaded[key]) for key in loaded],
+    )
 
     # MXNet 2 has no release to install, so its folders are put together here.
     rows, kept = noise("<f4", 2, 3), np.array([1, 4])
     dense = np.zeros((6, 3), "<f4")
     dense[kept] = rows
     folders = {
-        "csr": {"data": matrix.data, "indptr": matrix.indptr.astype("i8"), "indices": matrix.indices.astype("i8"), "shape": matrix.shape},
+        "csr": {
+            "data": matrix.data,
+            "indptr": matrix.indptr.astype("i8"),
+            "indices": matrix.indices.astype("i8"),
+            "shape": matrix.shape,
+        },
         "row_sparse": {"data": rows, "indices": kept, "shape": dense.shape},
     }
     garbled = b"{'descr': '|s{'descr': '|s3', 'fortran_order': False, 'shape': (), }".ljust(117) + b"\n"
@@ -82,7 +99,10 @@ def write_sparse():
         for layout, parts in folders.items():
             for part, array in parts.items():
                 archive.writestr(f"{layout}/{part}.npy", npy_bytes(array))
-            archive.writestr(f"{layout}/format.npy", b"\x93NUMPY\x01\x00" + struct.pack("<H", len(garbled)) + garbled + layout.encode())
+            archive.writestr(
+                f"{layout}/format.npy",
+                b"\x93NUMPY\x01\x00" + struct.pack("<H", len(garbled)) + garbled + layout.encode(),
+            )
     add("mxnet2.params", "npz", [tensor("csr", matrix.toarray()), tensor("row_sparse", dense)])
 
 
@@ -92,7 +112,11 @@ def write_idx():
         data = struct.pack(">HBB3I", 0, code, 3, *array.shape) + array.tobytes()
         stem = f"{array.dtype.name}-idx3-ubyte"
         joined = gzip.compress(data[:30]) + gzip.compress(data[30:])
-        for name, content in {stem: data, f"{stem}.gz": gzip.compress(data), f"joined-{stem}.gz": joined}.items():
+        for name, content in {
+            stem: data,
+            f"{stem}.gz": gzip.compress(data),
+            f"joined-{stem}.gz": joined,
+        }.items():
             Path(name).write_bytes(content)
             add(name, "idx", [tensor("data", array)])
 

@@ -35,18 +35,27 @@ def write_files():
 
     pairs = noise("float4_e2m1fn_x2", 3, 4)
     save_file({"w": pairs}, "float4.safetensors")
-    add("float4.safetensors", "safetensors", [tensor("w", pairs.view(torch.uint8).numpy(), "float4_e2m1fn", [3, 8])])
+    add(
+        "float4.safetensors",
+        "safetensors",
+        [tensor("w", pairs.view(torch.uint8).numpy(), "float4_e2m1fn", [3, 8])],
+    )
 
     # Early releases did not pad the header.
     data = Path("types.safetensors").read_bytes()
     (length,) = struct.unpack_from("<Q", data)
-    Path("unaligned.safetensors").write_bytes(struct.pack("<Q", length + 1) + data[8 : 8 + length] + b" " + data[8 + length :])
+    Path("unaligned.safetensors").write_bytes(
+        struct.pack("<Q", length + 1) + data[8 : 8 + length] + b" " + data[8 + length :]
+    )
     add("unaligned.safetensors", "safetensors", torch_tensors(as_stored("unaligned.safetensors")))
 
 
 def write_shards():
     tensors = {f"layer.{i}.weight": noise("bfloat16", 10, 10 + i) for i in range(12)}
-    for safe, name, format, load in [(True, "model.safetensors", "safetensors", load_file), (False, "pytorch_model.bin", "torch", torch.load)]:
+    for safe, name, format, load in [
+        (True, "model.safetensors", "safetensors", load_file),
+        (False, "pytorch_model.bin", "torch", torch.load),
+    ]:
         folder = Path(format)
         folder.mkdir()
         save_torch_state_dict(tensors, folder, max_shard_size=1000, safe_serialization=safe)
