@@ -3,7 +3,7 @@
 . "$(dirname "$0")/common.sh"
 
 missing=()
-for pair in fusermount3:fuse3 getfattr:attr s3fs:s3fs fio:fio rsync:rsync krb5kdc:krb5-kdc kinit:krb5-user \
+for pair in fusermount3:fuse3 getfattr:attr s3fs:s3fs fio:fio rsync:rsync krb5kdc:krb5-kdc kadmin.local:krb5-admin-server kinit:krb5-user \
 	gcc:gcc java:openjdk-17-jdk-headless mvn:maven; do
 	PATH=$PATH:/usr/sbin command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
