@@ -37,6 +37,8 @@ type Faults struct {
 
 	// Middle is where in a TCP stream the faults strike. A body's is half its length.
 	Middle int64
+	// End, if set, is where each TCP stream is cut after its other faults.
+	End int64
 	// Only, if set, picks the HTTP requests that may fail.
 	Only func(*http.Request) bool
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"net"
@@ -33,5 +34,7 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 			return
 		}
 	}
-	_ = x.relay(server, math.MaxInt64) // until either side hangs up
+	if x.relay(server, cmp.Or(x.End, math.MaxInt64)-x.sent) == nil {
+		p.add(&p.counts.Cut, 1)
+	}
 }

@@ -1,0 +1,68 @@
+package hdfs
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/user"
+	"strings"
+
+	"github.com/colinmarc/hdfs/v2"
+	"github.com/colinmarc/hdfs/v2/hadoopconf"
+)
+
+const defaultPort = "8020"
+
+// configure reads Hadoop's configuration. KerberosClient is only a mark in the result.
+func configure(authority string) (options hdfs.ClientOptions, err error) {
+	if strings.ContainsAny(authority, "@/") {
+		return options, errors.New("an HDFS location has the form hdfs://[host:port|nameservice]/path; HADOOP_USER_NAME names the user")
+	}
+	conf, err := hadoopconf.LoadFromEnvironment()
+	if err != nil {
+		return options, fmt.Errorf("reading Hadoop's configuration: %w", err)
+	}
+	for name, value := range conf {
+		conf[name] = strings.TrimSpace(value)
+	}
+	options = hdfs.ClientOptionsFromConf(conf)
+	if options.Addresses, err = namenodes(conf, authority); err != nil {
+		return options, err
+	}
+	if options.KerberosClient == nil {
+		options.User, err = userName()
+	} else if options.KerberosServicePrincipleName == "" {
+		err = errors.New("the configuration asks for Kerberos, and lacks dfs.namenode.kerberos.principal")
+	}
+	return options, err
+}
+
+func namenodes(conf hadoopconf.HadoopConf, authority string) ([]string, error) {
+	addresses := conf.NamenodesForNameservice(authority)
+	switch {
+	case authority == "":
+		if addresses = conf.Namenodes(); len(addresses) == 0 {
+			return nil, errors.New("no default namenode: write hdfs://host:port/path, or set HADOOP_CONF_DIR to a folder whose core-site.xml has fs.defaultFS")
+		}
+	case len(addresses) == 0:
+		addresses = []string{authority}
+	}
+	for i, address := range addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			addresses[i] = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort)
+		}
+	}
+	return addresses, nil
+}
+
+func userName() (string, error) {
+	if name := os.Getenv("HADOOP_USER_NAME"); name != "" {
+		return name, nil
+	}
+	current, err := user.Current()
+	if err != nil {
+		return "", fmt.Errorf("set HADOOP_USER_NAME: %w", err)
+	}
+	return current.Username, nil
+}
