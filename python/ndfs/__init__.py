@@ -1,0 +1,15 @@
+"""Load, share and save the tensors of checkpoints that ndfs serves.
+
+    weights = ndfs.load("/mnt/m/resnet-0000.params")       # private and trainable
+    weights = ndfs.share("/mnt/m/resnet-0000.params")      # one copy for every job on the host
+    ndfs.save("s3://models/tuned.safetensors", weights)
+
+Each call makes its own connection, so all are safe in threads and in forked or spawned workers.
+"""
+
+from ._arrays import DeviceArray, is_shared
+from ._errors import Error
+from ._read import load, share
+from ._save import save
+
+__all__ = ["DeviceArray", "Error", "is_shared", "load", "save", "share"]

@@ -1,0 +1,142 @@
+"""Turns tensors in memory into the arrays of a framework."""
+
+import dataclasses
+import importlib
+import math
+import sys
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from . import _dlpack
+from ._cuda import Device, DeviceMemory
+from ._dtypes import DType
+from ._errors import Error
+from ._memory import lies_in_shared_memory, read_fully
+
+
+@dataclasses.dataclass
+class Tensor:
+    """A tensor, and in time the place of its elements."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    # The position of an earlier tensor that has the same elements.
+    same_as: int | None = None
+    memory: NDArray[numpy.uint8] | DeviceMemory | None = None
+    offset: int = 0
+    # In elements. None means C order.
+    strides: list[int] | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.size
+
+    def allocate(self, device: Device | None) -> None:
+        self.memory = device.allocate(self.size) if device else numpy.empty(self.size, numpy.uint8)
+
+    def fill(self, at: int, descriptor: int, offset: int, length: int) -> None:
+        assert self.memory is not None and 0 <= at <= self.size - length
+        if isinstance(self.memory, DeviceMemory):
+            self.memory.fill(at, descriptor, offset, length)
+        else:
+            read_fully(descriptor, offset, self.memory[at : at + length])
+
+
+class DeviceArray:
+    """A tensor on a GPU, for `cupy.from_dlpack`, `jax.dlpack.from_dlpack` or `torch.from_dlpack`.
+
+    One from `share` is read-only, which those libraries do not enforce: the GPU does.
+    """
+
+    __module__ = "ndfs"
+
+    def __init__(self, memory: DeviceMemory, offset: int, dtype: DType, shape: tuple[int, ...]) -> None:
+        self._memory, self._offset, self._dtype = memory, offset, dtype
+        self.shape = shape
+        self.dtype = dtype.name
+        self.nbytes = math.prod(shape) * dtype.size
+        self.device = f"cuda:{memory.device.ordinal}"
+        self.address = memory.address + offset
+
+    def __repr__(self) -> str:
+        return f"ndfs.DeviceArray({self.dtype}, shape={self.shape}, device={self.device})"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("GPU memory cannot be pickled: call ndfs.share in each process")
+
+    def tobytes(self) -> bytes:
+        """Copy the elements to the host."""
+        return self._memory.read(self._offset, self.nbytes).tobytes()
+
+    def numpy(self) -> NDArray[Any]:
+        """Copy the tensor to the host."""
+        return self._memory.read(self._offset, self.nbytes).view(self._dtype.to_numpy()).reshape(self.shape)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CUDA, self._memory.device.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        # No stream has to wait: the elements had arrived before this array was made.
+        device = self.__dlpack_device__()
+        if copy or (dl_device is not None and tuple(dl_device) != device):
+            raise BufferError("a DeviceArray is exported only where it is, without a copy")
+        return _dlpack.export(self._memory, self.address, self._dtype, self.shape, device)
+
+
+class Framework:
+    """Makes arrays. It is created first, so that a wrong call fails before anything is read."""
+
+    def __init__(self, name: str, on_gpu: bool) -> None:
+        if name not in ("numpy", "torch"):
+            raise ValueError(f'framework is "numpy" or "torch", not {name!r}')
+        self.torch: Any = importlib.import_module("torch") if name == "torch" else None
+        if self.torch and on_gpu and not self.torch.cuda.is_available():
+            raise Error(
+                "torch cannot use a GPU here: it was built without CUDA, or finds no driver or device"
+            )
+
+    def array(self, tensor: Tensor, writable: bool) -> Any:
+        dtype = tensor.dtype.carrier if self.torch else tensor.dtype
+        array: Any
+        if isinstance(tensor.memory, DeviceMemory):
+            array = DeviceArray(tensor.memory, tensor.offset, dtype, tensor.shape)
+            return self._retyped(self.torch.from_dlpack(array), tensor.dtype) if self.torch else array
+        strides = tensor.strides and [stride * dtype.size for stride in tensor.strides]
+        array = numpy.ndarray(tensor.shape, dtype.to_numpy(), tensor.memory, tensor.offset, strides)
+        if self.torch:
+            return self._retyped(self.torch.from_numpy(array), tensor.dtype)
+        if not writable:
+            array.flags.writeable = False
+        return array
+
+    def _retyped(self, tensor: Any, dtype: DType) -> Any:
+        if not hasattr(self.torch, dtype.name):
+            raise Error(f"torch {self.torch.__version__} has no {dtype.name}")
+        return tensor if dtype.in_numpy else tensor.view(getattr(self.torch, dtype.name))
+
+
+def is_torch(array: object) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def is_shared(array: Any) -> bool:
+    """Return whether an array, or what it is a view of, came from `share` without a private copy."""
+    if isinstance(array, DeviceArray):
+        return lies_in_shared_memory(array.address)
+    if isinstance(array, numpy.ndarray):
+        return lies_in_shared_memory(array.ctypes.data)
+    if is_torch(array):
+        return not array.is_sparse and lies_in_shared_memory(array.untyped_storage().data_ptr())
+    raise TypeError(
+        f"is_shared takes a NumPy array, a torch tensor or a DeviceArray, not {type(array).__name__}"
+    )

@@ -1,0 +1,119 @@
+"""Gets tensors from the daemon: as mappings, as copies, or as GPU memory."""
+
+import base64
+import bisect
+import contextlib
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ._arrays import Tensor
+from ._cuda import Device
+from ._dtypes import DTYPES
+from ._errors import Error
+from ._memory import NOTHING, map_file
+from ._wire import VERSION, Connection, Message
+from ._workers import copiers
+
+
+def _ask(connection: Connection, op: str, path: bytes, names: list[str] | None, **more: str) -> None:
+    connection.send(
+        {"version": VERSION, "op": op, "path": base64.b64encode(path).decode(), "names": names, **more}
+    )
+
+
+def _describe(entry: dict[str, Any]) -> Tensor:
+    if entry["dtype"] not in DTYPES:
+        raise Error(f"this client is older than the daemon, and does not know the type {entry['dtype']}")
+    name = base64.b64decode(entry["name"]).decode(errors="surrogateescape")
+    return Tensor(name, DTYPES[entry["dtype"]], tuple(entry["shape"]), entry.get("same_as"))
+
+
+def attach(
+    connection: Connection, path: bytes, names: list[str] | None, device: Device
+) -> tuple[bool, list[Tensor]]:
+    """Map the daemon's copy on a GPU. The connection is the lease, and closes with the mapping."""
+    try:
+        _ask(connection, "attach", path, names, device=device.uuid)
+        with connection.receive() as message:
+            listing = message.body["listing"]
+            tensors = [_describe(entry) for entry in listing["tensors"]]
+            memory = device.attach(message.descriptors[0], listing["bytes"], connection.close)
+    except BaseException:
+        connection.close()
+        raise
+    for tensor, entry in zip(tensors, listing["tensors"], strict=True):
+        tensor.memory, tensor.offset = memory, entry["at"]
+    return listing["named"], tensors
+
+
+def read(
+    connection: Connection,
+    path: bytes,
+    names: list[str] | None,
+    device: Device | None,
+    *,
+    share: bool,
+    copy_on_write: bool,
+) -> tuple[bool, list[Tensor]]:
+    """Map what is to be shared and can be, and copy the rest."""
+    with contextlib.closing(connection):
+        _ask(connection, "share" if share else "load", path, names)
+        listing, mappings = _receive_listing(connection, copy_on_write)
+        tensors = [_describe(entry) for entry in listing["tensors"]]
+        copied: dict[int, Tensor] = {}
+        for tensor, entry in zip(tensors, listing["tensors"], strict=True):
+            if tensor.same_as is not None:
+                continue
+            if "mapping" in entry:
+                tensor.memory = mappings[entry["mapping"]]
+                tensor.offset, tensor.strides = entry["at"], entry.get("strides")
+            elif share and tensor.size == 0:
+                tensor.memory = NOTHING
+            else:
+                tensor.allocate(device)
+                if tensor.size > 0:
+                    copied[entry["at"]] = tensor
+        _Copying(connection, copied).run()
+        return listing["named"], tensors
+
+
+def _receive_listing(connection: Connection, copy_on_write: bool) -> tuple[Any, list[NDArray[numpy.uint8]]]:
+    mappings: list[NDArray[numpy.uint8]] = []
+    while True:
+        with connection.receive() as message:
+            if "listing" in message.body:
+                return message.body["listing"], mappings
+            for descriptor, (start, end) in zip(message.descriptors, message.body["map"], strict=True):
+                mappings.append(map_file(descriptor, start, end, copy_on_write))
+
+
+class _Copying:
+    """Copies the ranges that the daemon offers, side by side, while it fetches the next."""
+
+    def __init__(self, connection: Connection, tensors: dict[int, Tensor]) -> None:
+        self._connection, self._tensors, self._starts = connection, tensors, sorted(tensors)
+        self._failures: list[BaseException] = []
+
+    def run(self) -> None:
+        # The threads end first, and then the messages that none of them took up are closed.
+        with contextlib.ExitStack() as messages, copiers() as pool:
+            try:
+                while not (message := messages.enter_context(self._connection.receive())).body.get("done"):
+                    pool.submit(self._copy, message)
+            except Error:
+                if self._failures:
+                    raise self._failures.pop(0) from None
+                raise
+
+    def _copy(self, message: Message) -> None:
+        try:
+            with message:
+                for file, offset, length, at in message.body.pop("copy"):
+                    start = self._starts[bisect.bisect(self._starts, at) - 1]
+                    self._tensors[start].fill(at - start, message.descriptors[file], offset, length)
+            self._connection.send({}, message.call)
+        except BaseException as error:
+            self._failures.append(error)
+            self._connection.hang_up()

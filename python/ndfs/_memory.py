@@ -1,0 +1,90 @@
+"""Memory that holds tensors. Each piece is given back when its last array is collected."""
+
+import ctypes
+import mmap
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from ._errors import Error
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *3 * [ctypes.c_int], ctypes.c_long)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_MAP_FAILED = ctypes.c_void_p(-1).value
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+
+# The start and end of all memory that other jobs see too. CUDA gives hosts and devices one address space.
+_shared: dict[int, int] = {}
+
+
+def lies_in_shared_memory(address: int) -> bool:
+    return any(start <= address < end for start, end in _shared.copy().items())
+
+
+def mark_shared(owner: object, address: int, size: int, release: Callable[[], object]) -> None:
+    """Count a range as shared until its owner is collected, and then release it."""
+
+    def forget() -> None:
+        del _shared[address]
+        release()
+
+    _shared[address] = address + size
+    when_collected(owner, forget)
+
+
+def when_collected(owner: object, release: Callable[[], object]) -> None:
+    # Not at exit, when other handlers and threads may still use the arrays.
+    finalizer: Any = weakref.finalize(owner, release)
+    finalizer.atexit = False
+
+
+class _Range:
+    """Shows NumPy an address, and keeps what owns it alive."""
+
+    def __init__(self, owner: object, address: int, size: int, writable: bool) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, not writable),
+            "shape": (size,),
+            "typestr": "|u1",
+        }
+
+
+def bytes_at(owner: object, address: int, size: int, writable: bool) -> NDArray[numpy.uint8]:
+    return numpy.asarray(_Range(owner, address, size, writable))
+
+
+def map_file(descriptor: int, start: int, end: int, copy_on_write: bool) -> NDArray[numpy.uint8]:
+    """Map a range of a file. Unlike the mmap module this keeps no descriptor, of which a job has few."""
+    skipped = start % mmap.PAGESIZE
+    size = end - start + skipped
+    protection, flags = mmap.PROT_READ, mmap.MAP_SHARED
+    if copy_on_write:
+        protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_NORESERVE
+    address = _libc.mmap(None, size, protection, flags, descriptor, start - skipped)
+    if address == _MAP_FAILED:
+        raise Error(ctypes.get_errno(), f"cannot map {size} bytes: {os.strerror(ctypes.get_errno())}")
+    mapping = _Range(None, address + skipped, end - start, copy_on_write)
+    mark_shared(mapping, address, size, lambda: _libc.munmap(address, size))
+    return numpy.asarray(mapping)
+
+
+# Arrays without elements point here when they are shared, since no file holds them.
+NOTHING = numpy.zeros(16, numpy.uint8)
+mark_shared(NOTHING, NOTHING.ctypes.data, NOTHING.size, lambda: None)
+
+
+def read_fully(descriptor: int, offset: int, into: NDArray[Any]) -> None:
+    rest = into.data
+    while rest:
+        count = os.preadv(descriptor, [rest], offset)
+        if count == 0:
+            raise Error("the source was truncated while it was read")
+        rest, offset = rest[count:], offset + count
