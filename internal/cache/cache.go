@@ -59,11 +59,7 @@ func New(dir string, limit int64) *Cache { return &Cache{dir: dir, limit: limit}
 // Prepare creates the directory, and says why if it cannot be used.
 func (c *Cache) Prepare() error {
 	c.once.Do(func() {
-		dir := filepath.Join(c.dir, layoutVersion)
-		if c.err = makePrivate(dir); c.err == nil {
-			c.space, c.err = openSpace(dir, c.limit)
-		}
-		if c.err != nil {
+		if c.space, c.err = openSpace(filepath.Join(c.dir, layoutVersion), c.limit); c.err != nil {
 			c.err = fmt.Errorf("cannot use the cache directory (choose another with --cache-dir): %w", c.err)
 		}
 		c.ready.Store(c.err == nil)
@@ -112,7 +108,7 @@ func (c *Cache) Stats() Stats {
 		stats.HitRate = float64(stats.Hits) / float64(reads)
 	}
 	if c.ready.Load() {
-		stats.Bytes, stats.Limit = c.space.used(), c.space.limit
+		stats.Bytes, stats.Limit = c.space.total(), c.space.limit
 	}
 	return stats
 }

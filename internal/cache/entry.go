@@ -33,7 +33,10 @@ type entry struct {
 
 func openEntry(s *space, key string, size int64) (*entry, error) {
 	e := &entry{layout: layout(size), space: s, holds: make(map[int64]int)}
-	var err error
+	err := s.restore()
+	if err != nil {
+		return nil, err
+	}
 	if e.file, err = openInUse(filepath.Join(s.dir, fileName(key, size)), e.noteAt()); err != nil {
 		return nil, err
 	}

@@ -38,12 +38,11 @@ type space struct {
 }
 
 func openSpace(dir string, limit int64) (*space, error) {
-	usage, err := os.OpenFile(filepath.Join(dir, usageName), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
+	s := &space{dir: dir, limit: limit}
+	if err := s.create(); err != nil {
 		return nil, err
 	}
-	s := &space{dir: dir, limit: limit, usage: usage}
-	err = s.locked(func() error {
+	err := s.locked(func() error {
 		_, used := s.scan()
 		if s.limit == 0 {
 			var disk unix.Statfs_t
@@ -59,13 +58,51 @@ func openSpace(dir string, limit int64) (*space, error) {
 		return nil
 	})
 	if err != nil {
-		return nil, errors.Join(err, usage.Close())
+		return nil, errors.Join(err, s.close())
 	}
 	s.capacity.Store(s.limit)
 	return s, nil
 }
 
-func (s *space) close() error { return s.usage.Close() }
+// create makes the directory and opens its usage file.
+func (s *space) create() error {
+	if err := makePrivate(s.dir); err != nil {
+		return err
+	}
+	usage, err := os.OpenFile(filepath.Join(s.dir, usageName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err == nil {
+		s.usage = usage
+	}
+	return err
+}
+
+// restore makes the directory anew if someone has deleted it.
+func (s *space) restore() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.usage
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(old.Fd()), &stat); err != nil || stat.Nlink > 0 {
+		return err
+	}
+	if err := s.create(); err != nil {
+		return err
+	}
+	return old.Close()
+}
+
+func (s *space) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.usage.Close()
+}
+
+// total is used for a caller that holds no lock.
+func (s *space) total() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used()
+}
 
 func (s *space) locked(work func() error) error {
 	s.mu.Lock()
@@ -80,7 +117,7 @@ func (s *space) locked(work func() error) error {
 func (s *space) used() int64 {
 	var total [8]byte
 	if _, err := s.usage.ReadAt(total[:], 0); err != nil {
-		// A full disk had no block for the total.
+		// The directory is new, or a full disk had no block for the total.
 		_, used := s.scan()
 		return used
 	}
