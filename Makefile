@@ -1,0 +1,46 @@
+# `make demo` shows ndfs at work, and `make test` installs what the tests need and
+# runs them all. Each file in mk/ adds the targets of one part.
+
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 0.1.0)
+TOOLS := $(CURDIR)/.tools
+GO_BUILD = go build -trimpath -ldflags '-X main.version=$(VERSION)'
+
+# The scripts that others build on come first.
+SETUP_FIRST := scripts/setup/debian.sh scripts/setup/conda.sh scripts/setup/mxnet.sh
+SETUP := $(SETUP_FIRST) $(filter-out $(SETUP_FIRST) %/common.sh,$(wildcard scripts/setup/*.sh))
+
+# BENCH narrows `make bench` to the benchmarks that match it.
+BENCH ?= .
+
+.DEFAULT_GOAL := build
+.PHONY: build demo setup test test-deps test-extra lint lint-extra bench bench-deps clean
+.NOTPARALLEL:
+
+build:
+	@command -v go >/dev/null || { echo 'building needs Go 1.26: https://go.dev/dl/' >&2; exit 1; }
+	$(GO_BUILD) -o build/ndfs ./cmd/ndfs
+
+demo: build
+	@scripts/demo.sh
+
+setup:
+	@for script in $(SETUP); do echo "$$script"; bash "$$script" || exit; done
+
+# The daemon under test has the race detector too.
+test: setup test-deps
+	go build -race -o build/race/ndfs ./cmd/ndfs
+	NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -race -count 1 -timeout 20m ./...
+	@$(MAKE) --no-print-directory test-extra
+
+lint: setup lint-extra
+	go vet ./...
+	$(TOOLS)/conda/bin/golangci-lint run
+
+# One package at a time, since the figures need the machine to themselves.
+bench: build setup bench-deps
+	NDFS_BINARY=$(CURDIR)/build/ndfs go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m ./integration/...
+
+clean:
+	rm -rf build
+
+include $(wildcard mk/*.mk)

@@ -1,0 +1,119 @@
+// Command ndfs shows checkpoints as directories of tensors.
+//
+// Run under the name mount.ndfs, it is the helper that mount(8) calls.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitFailure   = 1
+	exitWrongCall = 2
+)
+
+// version is set by the Makefile.
+var version string
+
+// commands holds each command's constructor. A command's file adds its own.
+var commands []func() *cobra.Command
+
+func register(newCommand func() *cobra.Command) { commands = append(commands, newCommand) }
+
+func main() {
+	root := newRootCommand()
+	if filepath.Base(os.Args[0]) == mountHelperName {
+		root = newMountHelperCommand()
+	}
+	os.Exit(run(root))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ndfs",
+		Short: "Show checkpoints as directories of tensors",
+		Long: `ndfs shows a checkpoint as a directory of tensors, from local disk, S3 or HDFS.
+
+A PATH is the same with or without a mount: a path or a file://, s3:// or hdfs://
+URL, which may go on into a container.`,
+		Example: `  ndfs mount ./checkpoints /mnt/m
+  ndfs ls s3://models/vision/resnet-0000.params
+  ndfs cat resnet-0000.params/arg:conv0_weight@0.txt`,
+		Version: versionString(),
+	}
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	return root
+}
+
+func versionString() string {
+	if build, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return build.Main.Version
+	}
+	return version
+}
+
+// run takes any error before a command starts for a wrong call.
+func run(root *cobra.Command) int {
+	started := false
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(context.Background())
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		report(err)
+	}
+	if started && !errors.As(err, new(wrongCall)) {
+		return exitFailure
+	}
+	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitWrongCall
+}
+
+// wrongCall marks an error in how ndfs was called.
+type wrongCall struct{ error }
+
+func wrongCallf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("failed")
+
+func report(err error) { fmt.Fprintf(os.Stderr, "ndfs: %v\n", err) }
+
+// forEach goes on after a failure, as cat does, and fails at the end.
+func forEach[T any](items []T, work func(T) error) (outcome error) {
+	for _, item := range items {
+		if err := work(item); errors.As(err, new(wrongCall)) {
+			return err
+		} else if err != nil {
+			if outcome = errReported; !errors.Is(err, errReported) {
+				report(err)
+			}
+		}
+	}
+	return outcome
+}
+
+// interruptible is for commands that must tidy up. A second signal ends them at once.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

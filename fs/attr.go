@@ -1,0 +1,98 @@
+package fs
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"ndfs/internal/tree"
+)
+
+const (
+	// preferredRead is the buffer that stdio and Python will use. More would make
+	// a look at a header dear.
+	preferredRead = 128 << 10
+	forever       = 365 * 24 * time.Hour
+)
+
+var modes = [...]uint32{
+	tree.KindFile: syscall.S_IFREG | 0o444,
+	tree.KindDir:  syscall.S_IFDIR | 0o555,
+	tree.KindLink: syscall.S_IFLNK | 0o777,
+}
+
+// describe returns how long the attributes hold.
+func (f *filesystem) describe(out *fuse.Attr, number uint64, attr tree.Attr) time.Duration {
+	*out = fuse.Attr{
+		Ino: number, Mode: modes[attr.Kind], Size: uint64(attr.Size), Blksize: preferredRead,
+		// With fewer blocks, tar and cp would look for holes.
+		Blocks: uint64(attr.Size+511) / 512,
+		// For a directory, 1 tells find that the count of subdirectories is unknown.
+		Nlink: 1,
+		Owner: fuse.Owner{Uid: f.opts.UID, Gid: f.opts.GID},
+	}
+	if !attr.ModTime.IsZero() {
+		out.SetTimes(&attr.ModTime, &attr.ModTime, &attr.ModTime)
+	}
+	switch {
+	case attr.Volatile:
+		return 0
+	case attr.Kind == tree.KindDir:
+		return f.opts.NameTTL
+	}
+	return forever
+}
+
+// enter tells the kernel of an entry, which it will later forget.
+func (f *filesystem) enter(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
+	out.NodeId = f.inodes.remember(parent, name, node)
+	out.SetAttrTimeout(f.describe(&out.Attr, out.NodeId, node.Stat()))
+	out.SetEntryTimeout(f.opts.NameTTL)
+}
+
+func (f *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	if len(name) > unix.NAME_MAX {
+		return fuse.Status(syscall.ENAMETOOLONG)
+	}
+	r := f.begin("lookup", cancel, in)
+	r.name = name
+	_, dir := f.inodes.state(r.inode)
+	node, err := dir.Lookup(r, name)
+	if err == nil {
+		f.enter(out, r.inode, name, node)
+	}
+	return r.end(err)
+}
+
+func (f *filesystem) Forget(number, lookups uint64) { f.inodes.forget(number, lookups) }
+
+// GetAttr never fails: what has gone keeps the attributes that it had.
+func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
+	r := f.begin("getattr", cancel, &in.InHeader)
+	attr, _ := f.inodes.state(r.inode)
+	// A remote directory's time is refreshed with its name, at no further request.
+	if attr.Kind == tree.KindDir && (f.opts.Local || r.inode.parent == nil) {
+		if node, err := r.node(); err == nil {
+			attr = node.Stat()
+		}
+	}
+	out.SetTimeout(f.describe(&out.Attr, in.NodeId, attr))
+	return r.end(nil)
+}
+
+// Access has only execution to refuse. The kernel refuses writes, and other users.
+func (f *filesystem) Access(_ <-chan struct{}, in *fuse.AccessIn) fuse.Status {
+	if attr, _ := f.inodes.state(f.inodes.get(in.NodeId)); in.Mask&unix.X_OK != 0 && attr.Kind == tree.KindFile {
+		return fuse.EACCES
+	}
+	return fuse.OK
+}
+
+func (f *filesystem) Readlink(cancel <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
+	r := f.begin("readlink", cancel, in)
+	node, err := r.node()
+	link, _ := node.(tree.Link)
+	return []byte(link.Target), r.end(err)
+}

@@ -1,0 +1,78 @@
+package fs
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"ndfs/internal/tree"
+)
+
+// dots counts the entries "." and "..", which come first.
+const dots = 2
+
+// openDir keeps one listing from the first read to the next rewind, so that an
+// offset is simply a position in it.
+type openDir struct {
+	mu      sync.Mutex
+	listing tree.Listing
+}
+
+func (f *filesystem) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	out.Fh = f.dirs.add(new(openDir))
+	return fuse.OK
+}
+
+func (f *filesystem) ReleaseDir(in *fuse.ReleaseIn) { f.dirs.remove(in.Fh) }
+
+func (f *filesystem) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	r := f.begin("readdir", cancel, &in.InHeader)
+	return r.end(f.list(r, in, func(entry fuse.DirEntry, _ tree.Node) bool { return out.AddDirEntry(entry) }))
+}
+
+func (f *filesystem) ReadDirPlus(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	r := f.begin("readdir", cancel, &in.InHeader)
+	return r.end(f.list(r, in, func(entry fuse.DirEntry, node tree.Node) bool {
+		described := out.AddDirLookupEntry(entry)
+		if described != nil && node != nil {
+			f.enter(described, r.inode, entry.Name, node)
+		}
+		return described != nil
+	}))
+}
+
+// list passes entries to add for as long as it has room.
+func (f *filesystem) list(r *request, in *fuse.ReadIn, add func(fuse.DirEntry, tree.Node) bool) error {
+	open := f.dirs.get(in.Fh)
+	open.mu.Lock()
+	defer open.mu.Unlock()
+	if in.Offset == 0 || open.listing.At == nil {
+		_, dir := f.inodes.state(r.inode)
+		var err error
+		if open.listing, err = dir.List(r); err != nil {
+			return err
+		}
+	}
+	for position := in.Offset; position < uint64(open.listing.Len)+dots; position++ {
+		if !add(entryAt(r.inode, open.listing, int(position))) {
+			break
+		}
+	}
+	return nil
+}
+
+func entryAt(dir *inode, listing tree.Listing, position int) (fuse.DirEntry, tree.Node) {
+	switch position {
+	case 0:
+		return fuse.DirEntry{Name: ".", Mode: modes[tree.KindDir], Ino: dir.number}, nil
+	case 1:
+		return fuse.DirEntry{Name: "..", Mode: modes[tree.KindDir], Ino: cmp.Or(dir.parent, dir).number}, nil
+	}
+	entry := listing.At(position - dots)
+	if entry.Node == nil {
+		return fuse.DirEntry{Name: entry.Name, Mode: modes[tree.KindFile]}, nil
+	}
+	attr := entry.Node.Stat()
+	return fuse.DirEntry{Name: entry.Name, Mode: modes[attr.Kind], Ino: numberOf(attr.ID)}, entry.Node
+}

@@ -1,0 +1,93 @@
+package fs
+
+import (
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"ndfs/internal/extent"
+	"ndfs/internal/tree"
+)
+
+const (
+	opRead = "read"
+	// maxPieces stays below what one writev takes.
+	maxPieces = 1000
+)
+
+type openFile struct {
+	*tree.Handle
+	inode *inode
+}
+
+func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	r := f.begin("open", cancel, &in.InHeader)
+	node, err := r.node()
+	if err != nil {
+		return r.end(err)
+	}
+	handle, err := node.(tree.File).Open(r)
+	if err != nil {
+		return r.end(err)
+	}
+	out.Fh = f.files.add(&openFile{handle, r.inode})
+	out.OpenFlags = fuse.FOPEN_NOFLUSH
+	switch out.BackingID = f.share(&r.inode.opened, handle.Backing); {
+	case out.BackingID != 0:
+		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
+	case node.Stat().Volatile:
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
+	default:
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+	}
+	return r.end(nil)
+}
+
+func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	if file := f.files.remove(in.Fh); file != nil {
+		f.unshare(&file.inode.opened)
+		file.Close()
+	}
+}
+
+// Read answers in full or not at all, since the kernel takes a short reply for
+// the end of the file.
+func (f *filesystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	r := f.begin(opRead, cancel, &in.InHeader)
+	// The read may be a page fault, whose failure would be a SIGBUS.
+	r.endedBy = fatalSignals
+	file, off := f.files.get(in.Fh), int64(in.Offset)
+	n := min(int64(in.Size), file.Length-off)
+	if n <= 0 {
+		return fuse.ReadResultData(nil), r.end(nil) // with no result, go-fuse would send the whole buffer
+	}
+	file.Ahead.Observe(off, n)
+	lent := &lentResult{size: int(n)}
+	var result fuse.ReadResult = lent
+	err := file.Lend(r, &lent.loan, off, n)
+	if err == nil && len(lent.loan.Pieces()) > maxPieces {
+		lent.Done()
+		result, err = fuse.ReadResultData(buffer[:n]), file.ReadFull(r, buffer[:n], off)
+	}
+	if err != nil {
+		lent.Done()
+		return nil, r.end(err)
+	}
+	r.served = n
+	return result, r.end(nil)
+}
+
+// lentResult has the kernel copy straight from the mappings, and keeps them
+// until it has.
+type lentResult struct {
+	loan extent.Loan
+	size int
+}
+
+func (l *lentResult) Size() int { return l.size }
+
+func (l *lentResult) Slices() ([][]byte, fuse.Status) { return l.loan.Pieces(), fuse.OK }
+
+// Bytes is not called for a result that has Slices.
+func (l *lentResult) Bytes([]byte) ([]byte, fuse.Status) { return nil, fuse.EIO }
+
+// Done is too late to fail this read, but a change that it finds fails the next.
+func (l *lentResult) Done() { _ = l.loan.Return() }

@@ -1,0 +1,90 @@
+package catalog
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"ndfs/remote"
+	"ndfs/remote/retry"
+)
+
+// outageAfter is how long a store must fail for that to count as an outage.
+const outageAfter = time.Second
+
+// StoreStats describes the traffic with a remote store.
+type StoreStats struct {
+	Requests     int64 `json:"requests"`
+	Retries      int64 `json:"retries"`
+	Failures     int64 `json:"failures"`
+	FetchedBytes int64 `json:"fetched_bytes"`
+	// UnavailableSince is set during an outage, while the last known versions
+	// are served.
+	UnavailableSince time.Time `json:"unavailable_since,omitzero"`
+}
+
+// StoreStats returns the current figures.
+func (c *Catalog) StoreStats() StoreStats {
+	h := &c.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	stats := h.stats
+	if h.down() {
+		stats.UnavailableSince = h.failingSince
+	}
+	return stats
+}
+
+// health follows whether a store answers.
+type health struct {
+	mu           sync.Mutex
+	stats        StoreStats
+	lastAnswer   time.Time
+	failingSince time.Time
+}
+
+func (h *health) observe(event retry.Event) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stats.Requests++
+	h.stats.FetchedBytes += event.Bytes
+	if event.Retry {
+		h.stats.Retries++
+	}
+	if !errors.Is(event.Err, remote.ErrUnavailable) {
+		h.lastAnswer, h.failingSince = time.Now(), time.Time{}
+		return
+	}
+	if h.stats.Failures++; h.failingSince.IsZero() {
+		h.failingSince = time.Now()
+	}
+}
+
+func (h *health) down() bool {
+	return !h.failingSince.IsZero() && time.Since(h.failingSince) >= outageAfter
+}
+
+const (
+	// A store that has been silent for this long is taken to be out.
+	patience = 2 * time.Second
+	// During an outage a request gets this long to show that it has ended.
+	outagePatience = 250 * time.Millisecond
+)
+
+// patienceLeft returns how much longer a request made at asked is worth waiting
+// for, when an older answer is at hand.
+func (h *health) patienceLeft(asked time.Time) time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.down() {
+		return outagePatience - time.Since(asked)
+	}
+	if h.lastAnswer.After(asked) {
+		asked = h.lastAnswer
+	}
+	left := patience - time.Since(asked)
+	if left <= 0 {
+		h.failingSince = asked
+	}
+	return left
+}

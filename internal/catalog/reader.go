@@ -1,0 +1,106 @@
+package catalog
+
+import (
+	"context"
+	"os"
+	"sync"
+
+	"ndfs/format"
+	"ndfs/internal/extent"
+	"ndfs/remote/local"
+)
+
+// Reader reaches the bytes of an index's spans, and keeps open what they lie in.
+// It is safe for concurrent use.
+type Reader struct {
+	index *Index
+
+	mu       sync.Mutex
+	files    map[int32]*Object
+	inflated []*inflatedMember
+	members  map[int32]extent.Extent
+	err      error
+}
+
+// Open returns a reader, which the caller closes.
+func (ix *Index) Open() *Reader { return &Reader{index: ix, files: make(map[int32]*Object)} }
+
+// Locate opens a span's file at once, so that a local one can then be replaced.
+// A failure shows in Check, and in reads of the extent.
+func (r *Reader) Locate(span format.Span) extent.Extent {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	whole, err := r.holder(span)
+	if err != nil {
+		r.err = err
+		return extent.Computed(span.Length, func(context.Context, []byte, int64) error { return err }, nil)
+	}
+	return whole.Slice(span.Offset, span.Length)
+}
+
+// holder returns the file or member that a span's offset is within.
+func (r *Reader) holder(span format.Span) (extent.Extent, error) {
+	if span.Member == 0 {
+		return r.file(span.File)
+	}
+	if member, ok := r.members[span.Member]; ok {
+		return member, nil
+	}
+	member := &r.index.Members[span.Member-1]
+	file, err := r.file(member.File)
+	if err != nil {
+		return file, err
+	}
+	decoded := r.index.storedBytes(span.Member-1, file)
+	if member.Codec != format.Stored {
+		inflated := &inflatedMember{index: r.index, position: span.Member - 1}
+		r.inflated = append(r.inflated, inflated)
+		decoded = extent.Extent{Source: inflated, Length: member.Size}
+	}
+	if r.members == nil {
+		r.members = make(map[int32]extent.Extent)
+	}
+	r.members[span.Member] = decoded
+	return decoded, nil
+}
+
+func (r *Reader) file(position int32) (extent.Extent, error) {
+	if r.files == nil {
+		return extent.Extent{}, os.ErrClosed
+	}
+	object, ok := r.files[position]
+	if !ok {
+		var err error
+		if object, err = r.index.catalog.Open(r.index.Files[position]); err != nil {
+			return extent.Extent{}, err
+		}
+		r.files[position] = object
+	}
+	return object.Extent, nil
+}
+
+// Check reports whether all that was located could be opened, and no local file
+// has been rewritten since. It vouches for bytes read without a loan.
+func (r *Reader) Check() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for position, object := range r.files {
+		if file := object.LocalFile(); file != nil && r.err == nil {
+			r.err = local.Unchanged(file, r.index.Files[position])
+		}
+	}
+	return r.err
+}
+
+// Close releases the files. Loans and pins stay valid.
+func (r *Reader) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, member := range r.inflated {
+		member.close()
+	}
+	for _, object := range r.files {
+		object.Close()
+	}
+	r.files, r.inflated, r.members = nil, nil, nil
+}

@@ -1,0 +1,41 @@
+// Package linkpath follows symbolic links without touching forbidden places,
+// such as a mount whose daemon is the caller, or is stuck.
+package linkpath
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxLinks is the kernel's own bound on one resolution.
+const maxLinks = 40
+
+// Follow resolves an absolute path as the kernel would, except that what does
+// not exist, or is forbidden, is taken as written.
+func Follow(path string, forbidden func(path string) bool) string {
+	at, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0; {
+		next := filepath.Join(at, rest[0])
+		rest = rest[1:]
+		var target string
+		if links < maxLinks && !forbidden(next) {
+			target, _ = os.Readlink(next) // empty for anything but a link
+		}
+		if target == "" {
+			at = next
+			continue
+		}
+		if links++; filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return at
+}
+
+// Within reports whether a path is dir or lies beneath it. Both are clean.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}

@@ -1,0 +1,65 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// answerTime is how long a daemon gets to show that it is dead. A dead one shows
+// at once.
+const answerTime = time.Second
+
+// Prepare checks a mount point, clears it of any mount that a killed ndfs left,
+// and returns its path without links.
+func Prepare(dir string) (resolved string, cleared bool, err error) {
+	if resolved, err = Resolve(dir); err != nil {
+		return "", false, err
+	}
+	for {
+		entry, mounted, err := At(resolved)
+		switch {
+		case err != nil:
+			return "", cleared, err
+		case !mounted || entry.Type != "fuse" && !strings.HasPrefix(entry.Type, "fuse."):
+			return resolved, cleared, checkDirectory(dir)
+		case !entry.Stale():
+			return "", cleared, fmt.Errorf("mount point %s is busy: %s is mounted there; unmount it or choose another directory", dir, entry.Source)
+		case !entry.IsOurs():
+			return "", cleared, fmt.Errorf("mount point %s is stale: its %s daemon has died; clear it with `fusermount3 -uz %[1]s`", dir, entry.Type)
+		}
+		if err := detach(resolved, true); err != nil {
+			return "", cleared, fmt.Errorf("mount point %s is stale: have its owner run `ndfs unmount --force %[1]s`: %w", dir, err)
+		}
+		cleared = true
+	}
+}
+
+func checkDirectory(dir string) error {
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("mount point %s does not exist: create it with `mkdir -p %[1]s`", dir)
+	case err == nil && !info.IsDir():
+		return fmt.Errorf("mount point %s is not a directory: even a single file mounts on one", dir)
+	}
+	return err
+}
+
+// Stale reports whether a FUSE mount has lost its daemon.
+func (e Entry) Stale() bool {
+	answer := make(chan error, 1)
+	// Unlike stat, statfs is never answered from the kernel's cache.
+	go func() { answer <- unix.Statfs(e.Dir, new(unix.Statfs_t)) }()
+	select {
+	case err := <-answer:
+		return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+	case <-time.After(answerTime):
+		return false
+	}
+}

@@ -1,0 +1,61 @@
+package mount
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mount stays busy for a moment after its last user has gone, while the
+// kernel's readahead ends.
+const (
+	busyTries = 10
+	busyPause = 20 * time.Millisecond
+)
+
+// Unmount removes a mount of ndfs. With force it does so even if the mount is in
+// use or its daemon is stuck, and what is open there fails from then on.
+func Unmount(dir string, force bool) error {
+	resolved, err := Resolve(dir)
+	if err != nil {
+		return err
+	}
+	entry, _, err := At(resolved)
+	if err != nil {
+		return err
+	}
+	if !entry.IsOurs() {
+		return fmt.Errorf("%s is not a mount point of ndfs", dir)
+	}
+	if force {
+		// This is how a user other than root frees those who wait, where fusectl is mounted.
+		_ = writeSetting(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", entry.major<<20|entry.minor), 1)
+	}
+	for try := 1; ; try++ {
+		err := detach(resolved, force)
+		if err == nil || !strings.Contains(err.Error(), "busy") {
+			return err
+		}
+		if try == busyTries {
+			return fmt.Errorf("%s is busy: close what is open there (`fuser -vm %[1]s` shows it), or use --force", dir)
+		}
+		time.Sleep(busyPause)
+	}
+}
+
+func detach(dir string, force bool) error {
+	flags, args := unix.UMOUNT_NOFOLLOW, "-u"
+	if force {
+		flags, args = flags|unix.MNT_FORCE|unix.MNT_DETACH, "-uz"
+	}
+	err := unix.Unmount(dir, flags)
+	if errors.Is(err, unix.EPERM) {
+		return runHelper(nil, args, "--", dir)
+	} else if err != nil {
+		return fmt.Errorf("unmount %s: %w", dir, err)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+// Package telemetry is what a daemon tells of itself: its log, its recent errors
+// and its metrics.
+package telemetry
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"log/syslog"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// LogOptions say where the log goes: to File if set, else to syslog in the
+// background, else to standard error.
+type LogOptions struct {
+	File       string
+	Background bool
+	Level      slog.Level
+}
+
+// NewLog returns a logger that lasts as long as the process, and its memory of
+// warnings and errors.
+func NewLog(opts LogOptions) (*slog.Logger, *Problems, error) {
+	handler, err := newHandler(opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	problems := newProblems()
+	return slog.New(&bounded{handler, problems}), problems, nil
+}
+
+func newHandler(opts LogOptions) (slog.Handler, error) {
+	text := &slog.HandlerOptions{Level: opts.Level}
+	switch {
+	case opts.File != "":
+		// Appending lets logrotate's copytruncate work.
+		file, err := os.OpenFile(opts.File, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err == nil {
+			err = debug.SetCrashOutput(file, debug.CrashOptions{})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the log file: %w", err)
+		}
+		return slog.NewTextHandler(file, text), nil
+	case opts.Background:
+		sink := new(syslogSink)
+		return syslogHandler{slog.NewTextHandler(sink, text), sink}, nil
+	}
+	return slog.NewTextHandler(os.Stderr, text), nil
+}
+
+// syslogHandler tells its sink each record's level before the text arrives.
+type syslogHandler struct {
+	slog.Handler
+	sink *syslogSink
+}
+
+func (h syslogHandler) Handle(ctx context.Context, record slog.Record) error {
+	h.sink.mu.Lock()
+	defer h.sink.mu.Unlock()
+	h.sink.level, record.Time = record.Level, time.Time{} // syslog adds its own
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h syslogHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return syslogHandler{h.Handler.WithAttrs(attrs), h.sink}
+}
+
+func (h syslogHandler) WithGroup(name string) slog.Handler {
+	return syslogHandler{h.Handler.WithGroup(name), h.sink}
+}
+
+type syslogSink struct {
+	mu     sync.Mutex
+	level  slog.Level
+	writer *syslog.Writer
+}
+
+// Write connects when it can, since a mount from fstab may come before syslog.
+func (s *syslogSink) Write(line []byte) (n int, err error) {
+	if s.writer == nil {
+		if s.writer, err = syslog.New(syslog.LOG_DAEMON, "ndfs"); err != nil {
+			return 0, err
+		}
+	}
+	send := s.writer.Debug
+	switch {
+	case s.level >= slog.LevelError:
+		send = s.writer.Err
+	case s.level >= slog.LevelWarn:
+		send = s.writer.Warning
+	case s.level >= slog.LevelInfo:
+		send = s.writer.Info
+	}
+	return len(line), send(string(line))
+}

@@ -1,0 +1,150 @@
+package testkit
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// settleTime bounds the wait for anything that is sure to happen.
+const settleTime = 60 * time.Second
+
+// Mounted is a mount whose daemon is a child of the test.
+type Mounted struct {
+	Dir string
+	Pid int
+
+	t       testing.TB
+	cmd     *exec.Cmd
+	logFile string
+	exited  chan struct{}
+	killed  bool
+}
+
+// Mount mounts a source with a cache of its own, unless flags name one, until
+// the test ends. The test fails if the daemon does not then end cleanly.
+func Mount(t testing.TB, source string, flags ...string) *Mounted {
+	t.Helper()
+	return MountEnv(t, nil, source, flags...)
+}
+
+// MountEnv is Mount with more variables in the daemon's environment.
+func MountEnv(t testing.TB, env []string, source string, flags ...string) *Mounted {
+	t.Helper()
+	scratch := t.TempDir()
+	m := &Mounted{Dir: filepath.Join(scratch, "mnt"), t: t, logFile: filepath.Join(scratch, "log"), exited: make(chan struct{})}
+	Must(t, os.Mkdir(m.Dir, 0o755))
+	log, err := os.Create(m.logFile)
+	Must(t, err)
+	defer log.Close()
+	// The daemon says that it is ready as it would to systemd.
+	notices, err := net.ListenPacket("unixgram", "@ndfs-test-"+rand.Text())
+	Must(t, err)
+	defer notices.Close()
+
+	m.cmd = exec.Command(program, append([]string{"mount", "-f", source, m.Dir, "--cache-dir", filepath.Join(scratch, "cache")}, flags...)...)
+	m.cmd.Env = append(append(os.Environ(), env...), "NOTIFY_SOCKET="+notices.LocalAddr().String())
+	m.cmd.Stdout, m.cmd.Stderr = log, log
+	m.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	Must(t, m.cmd.Start())
+	m.Pid = m.cmd.Process.Pid
+	go func() {
+		_ = m.cmd.Wait() // Unmount looks at how it ended
+		_ = notices.Close()
+		close(m.exited)
+	}()
+	t.Cleanup(m.Unmount)
+	Must(t, notices.SetDeadline(time.Now().Add(settleTime)))
+	if _, _, err := notices.ReadFrom(make([]byte, 64)); err != nil {
+		m.Kill()
+		t.Fatalf("mount %s: never ready:\n%s", source, m.Log())
+	}
+	return m
+}
+
+// Path joins names to the mount point.
+func (m *Mounted) Path(names ...string) string {
+	return filepath.Join(append([]string{m.Dir}, names...)...)
+}
+
+// Log returns what the daemon has logged.
+func (m *Mounted) Log() string {
+	text, _ := os.ReadFile(m.logFile)
+	return string(text)
+}
+
+// Status decodes status.json into a value.
+func (m *Mounted) Status(into any) {
+	m.t.Helper()
+	Must(m.t, json.Unmarshal(ReadFile(m.t, m.Path(".ndfs/status.json")), into))
+}
+
+// Kill ends the daemon with SIGKILL, and leaves the mount stale.
+func (m *Mounted) Kill() {
+	m.killed = true
+	_ = m.cmd.Process.Kill()
+	<-m.exited
+}
+
+// Wait checks that the daemon ends by itself, and cleanly.
+func (m *Mounted) Wait() {
+	m.t.Helper()
+	select {
+	case <-m.exited:
+	case <-time.After(settleTime):
+		_ = m.cmd.Process.Signal(syscall.SIGQUIT)
+		<-m.exited
+	}
+	if log := m.Log(); !m.killed && (!m.cmd.ProcessState.Success() || strings.Contains(log, "internal error")) {
+		m.t.Errorf("the daemon ended with %s:\n%s", m.cmd.ProcessState, log)
+	}
+	m.killed = true // reported once
+}
+
+// Unmount may be called before the test ends, and again.
+func (m *Mounted) Unmount() {
+	m.t.Helper()
+	_ = m.cmd.Process.Signal(syscall.SIGTERM)
+	m.Wait()
+	if IsMounted(m.Dir) && unix.Unmount(m.Dir, unix.MNT_DETACH) != nil {
+		_ = exec.Command("fusermount3", "-uz", m.Dir).Run()
+	}
+}
+
+// IsMounted reports whether the mount table has a directory.
+func IsMounted(dir string) bool {
+	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir))
+	return len(mounts) > 0
+}
+
+// ProcessBytes returns a figure of /proc/PID/status, such as RssAnon.
+func ProcessBytes(t testing.TB, pid int, field string) int64 {
+	t.Helper()
+	_, rest, _ := strings.Cut(string(ReadFile(t, fmt.Sprintf("/proc/%d/status", pid))), "\n"+field+":")
+	digits, _, _ := strings.Cut(rest, "kB")
+	kib, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
+	Must(t, err)
+	return kib << 10
+}
+
+// Eventually waits for something that is sure to happen.
+func Eventually(t testing.TB, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(settleTime); !happened(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
+	}
+}

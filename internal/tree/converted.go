@@ -1,0 +1,71 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"ndfs/format"
+	"ndfs/internal/catalog"
+	"ndfs/internal/export"
+	"ndfs/internal/extent"
+	"ndfs/internal/view"
+)
+
+func (t *tensors) meta(_ context.Context, parent ID, name string) (Node, error) {
+	switch {
+	case name == indexName:
+		return t.indexFile(parent)
+	case strings.HasPrefix(name, "as.") || strings.HasPrefix(name, "as@"):
+		file, err := t.converted(parent, name)
+		if err != nil {
+			return nil, impossible(t.container.urlOf(metaName, name), err)
+		}
+		return file, nil
+	}
+	return nil, notFound(t.container.urlOf(metaName, name))
+}
+
+// convertedFile is as[@TYPE].EXT: the whole container in another format.
+type convertedFile struct {
+	Attr
+	tensors *tensors
+	ext     string
+	// dtype is what floating tensors are cast to, or empty.
+	dtype string
+}
+
+func (t *tensors) converted(parent ID, name string) (*convertedFile, error) {
+	stem, ext, _ := strings.Cut(name, ".")
+	if ext != "safetensors" && ext != "params" {
+		return nil, errors.New("a container is offered as .safetensors or .params")
+	}
+	_, dtype, casts := strings.Cut(stem, "@")
+	if _, known := format.DTypeNamed(dtype); casts && !known {
+		return nil, errors.New("what follows as@ must be a type, such as bfloat16")
+	}
+	file := &convertedFile{tensors: t, ext: ext, dtype: dtype}
+	size, err := catalog.Memo(t.index, name, func() (int64, error) {
+		sized, err := file.layout(func(span format.Span) extent.Extent { return extent.Extent{Length: span.Length} })
+		return sized.Length, err
+	})
+	file.Attr = t.attr(parent, name, size)
+	return file, err
+}
+
+func (f *convertedFile) layout(locate view.Locator) (extent.Extent, error) {
+	all := f.tensors.selectAll(locate).Contents()
+	if f.dtype != "" {
+		var err error
+		if all, err = export.CastFloats(all, f.dtype); err != nil {
+			return extent.Extent{}, err
+		}
+	}
+	return export.Layout(f.ext, all)
+}
+
+func (f *convertedFile) Open(context.Context) (*Handle, error) {
+	reader := f.tensors.index.Open()
+	content, err := f.layout(reader.Locate)
+	return startReading(reader, content, err)
+}

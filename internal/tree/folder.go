@@ -1,0 +1,155 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"ndfs/internal/catalog"
+	"ndfs/remote"
+)
+
+// folder is a directory of the source.
+type folder struct {
+	Attr
+	tree *Tree
+	path string
+	// raw shows the files as they are.
+	raw bool
+}
+
+func (f *folder) Lookup(ctx context.Context, name string) (Node, error) {
+	if name == metaName && !f.raw {
+		return f.tree.metaOf(f, f.meta), nil
+	}
+	info, err := f.tree.catalog.Stat(ctx, path.Join(f.path, name))
+	if errors.Is(err, fs.ErrNotExist) && !f.raw {
+		if set, err := f.findSet(ctx, name); set != nil || err != nil {
+			return set, err
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.child(ctx, info)
+}
+
+func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
+	name := path.Base(info.Path)
+	switch info.Kind {
+	case remote.Dir:
+		return &folder{dirAttr(f.ID.Child(name, "folder"), info), f.tree, info.Path, f.raw}, nil
+	case remote.Link:
+		attr := Attr{ID: f.ID.Child(name, "link to "+info.Target), Kind: KindLink, Size: int64(len(info.Target)), ModTime: info.ModTime}
+		return Link{attr, info.Target}, nil
+	}
+	isContainer := !f.raw && f.tree.namesContainer(name)
+	if f.probes(info) {
+		var err error
+		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil {
+			return nil, unreadable(err)
+		}
+	}
+	if isContainer {
+		return &Container{Attr: dirAttr(f.ID.Child(name, "container"), info), tree: f.tree, path: info.Path}, nil
+	}
+	return f.tree.plain(f.ID, name, info), nil
+}
+
+func (f *folder) probes(info remote.Info) bool {
+	return !f.raw && info.Kind == remote.File && needsProbe(info.Path) && !f.tree.namesContainer(path.Base(info.Path))
+}
+
+// findSet returns nil if there is no shard set of that name.
+func (f *folder) findSet(ctx context.Context, name string) (Node, error) {
+	infos, err := f.tree.catalog.Leaders(ctx, f.path, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, info := range infos {
+		if set, err := f.setLedBy(ctx, name, info); set != nil || err != nil {
+			return set, err
+		}
+	}
+	return nil, nil
+}
+
+func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) (Node, error) {
+	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); !leads {
+		return nil, unreadable(err)
+	}
+	return &Container{Attr: dirAttr(f.ID.Child(name, "set led by "+leader.Path), leader), tree: f.tree, path: leader.Path, isSet: true}, nil
+}
+
+// List probes in parallel. A name whose probe fails is listed without a node,
+// so that looking it up tries again.
+func (f *folder) List(ctx context.Context) (Listing, error) {
+	infos, err := f.tree.catalog.List(ctx, f.path)
+	if err != nil {
+		return Listing{}, err
+	}
+	if !f.raw {
+		if _, hidden := catalog.Find(infos, path.Join(f.path, metaName)); hidden {
+			infos = slices.DeleteFunc(slices.Clone(infos), func(info remote.Info) bool { return path.Base(info.Path) == metaName })
+		}
+	}
+	entries, sets := make([]Entry, len(infos)), make([]Entry, len(infos))
+	var probes errgroup.Group
+	probes.SetLimit(catalog.Parallelism)
+	for i, info := range infos {
+		entries[i].Name = path.Base(info.Path)
+		describe := func() error {
+			entries[i].Node, _ = f.child(ctx, info)
+			return nil
+		}
+		if f.probes(info) {
+			probes.Go(describe)
+		} else {
+			_ = describe()
+		}
+		if name, ok := f.setName(infos, info); ok {
+			probes.Go(func() error {
+				set, _ := f.setLedBy(ctx, name, info)
+				sets[i] = Entry{name, set}
+				return nil
+			})
+		}
+	}
+	_ = probes.Wait()
+	return listingOf(withSets(entries, sets)), context.Cause(ctx)
+}
+
+// setName returns the name of the set that a file may add to a listing.
+func (f *folder) setName(listing []remote.Info, info remote.Info) (string, bool) {
+	name, ok := catalog.SetName(path.Base(info.Path))
+	if !ok || f.raw || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
+		return "", false
+	}
+	_, taken := catalog.Find(listing, path.Join(f.path, name))
+	return name, !taken
+}
+
+func withSets(entries, sets []Entry) []Entry {
+	before := len(entries)
+	entries = append(entries, slices.DeleteFunc(sets, func(set Entry) bool { return set.Node == nil })...)
+	if len(entries) == before {
+		return entries
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Name == b.Name })
+}
+
+// meta answers for the folder's .ndfs.
+func (f *folder) meta(_ context.Context, parent ID, name string) (Node, error) {
+	if name != filesName {
+		return nil, notFound(f.tree.catalog.URL(path.Join(f.path, metaName, name)))
+	}
+	raw := *f
+	raw.ID, raw.raw = parent.Child(name, ""), true
+	return &raw, nil
+}

@@ -1,0 +1,116 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+
+	"ndfs/remote"
+)
+
+// The names that ndfs adds.
+const (
+	metaName   = ".ndfs"
+	filesName  = "files"
+	statusName = "status.json"
+	indexName  = "index.json"
+	sourceName = "source"
+	errorName  = "error"
+)
+
+// metaNames are those that a .ndfs lists, where they exist.
+var metaNames = []string{
+	"as.params", "as.safetensors", errorName, filesName, indexName, "keys.npy", "labels.npy", sourceName, statusName,
+}
+
+// metaDir is a directory's .ndfs, which is never listed and always enterable.
+type metaDir struct {
+	Attr
+	tree   *Tree
+	atRoot bool
+	find   metaFinder
+}
+
+type metaFinder func(ctx context.Context, parent ID, name string) (Node, error)
+
+func (t *Tree) metaOf(dir Dir, find metaFinder) *metaDir {
+	attr := dir.Stat()
+	atRoot := attr.ID == t.rootID
+	attr.ID = attr.ID.Child(metaName, "")
+	return &metaDir{attr, t, atRoot, find}
+}
+
+func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
+	switch attr := (Attr{ID: m.ID.Child(name, ""), ModTime: m.ModTime}); {
+	case m.atRoot && name == statusName && m.tree.opts.Status != nil:
+		// The size is a hint, for tools that take an empty file's word for it.
+		content, err := m.tree.opts.Status()
+		attr.Size, attr.Volatile = int64(len(content)), true
+		return madeFile{attr, m.tree.opts.Status}, err
+	case m.atRoot && name == filesName && m.tree.root.Kind == remote.File:
+		attr.Kind = KindDir
+		return &loneFiles{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
+	}
+	return m.find(ctx, m.ID, name)
+}
+
+// List leaves out what cannot be made. The file named error says why.
+func (m *metaDir) List(ctx context.Context) (Listing, error) {
+	var entries []Entry
+	for _, name := range metaNames {
+		node, err := m.Lookup(ctx, name)
+		if err == nil {
+			entries = append(entries, Entry{name, node})
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrUnreadable) {
+			return Listing{}, err
+		}
+	}
+	return listingOf(entries), nil
+}
+
+// loneFiles is the files directory of a single file's tree: that file and those
+// that it needs, but none of their neighbours.
+type loneFiles struct{ all folder }
+
+func (l *loneFiles) Stat() Attr { return l.all.Attr }
+
+func (l *loneFiles) Lookup(ctx context.Context, name string) (Node, error) {
+	for _, own := range l.all.tree.ownFiles(ctx, name) {
+		if path.Base(own) == name {
+			return l.all.Lookup(ctx, name)
+		}
+	}
+	return nil, notFound(name)
+}
+
+func (l *loneFiles) List(ctx context.Context) (Listing, error) {
+	var entries []Entry
+	for _, own := range l.all.tree.ownFiles(ctx, "") {
+		node, err := l.all.Lookup(ctx, path.Base(own))
+		if err == nil {
+			entries = append(entries, Entry{path.Base(own), node})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return Listing{}, err
+		}
+	}
+	return listingOf(entries), nil
+}
+
+// ownFiles returns the paths that a single file's container is made of, or
+// enough of them to include wanted.
+func (t *Tree) ownFiles(ctx context.Context, wanted string) []string {
+	root := t.outright(t.rootID, t.root)
+	paths := []string{root.path}
+	if wanted == path.Base(root.path) {
+		return paths
+	}
+	if held, err := root.contents(ctx); err == nil {
+		for _, file := range held.files() {
+			if file.Path != root.path && path.Dir(file.Path) == path.Dir(root.path) {
+				paths = append(paths, file.Path)
+			}
+		}
+	}
+	return paths
+}

@@ -1,0 +1,167 @@
+package tree
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ndfs/format"
+	"ndfs/internal/catalog"
+	"ndfs/internal/export"
+	"ndfs/internal/extent"
+	"ndfs/internal/view"
+)
+
+// ErrNoTensors is Select's answer for a node that cannot hold tensors.
+var ErrNoTensors = errors.New("not a container or a tensor")
+
+// Selection is tensors of one version of a container, with the way to their
+// bytes. The caller closes it.
+type Selection struct {
+	// URL and Version together name the container's bytes.
+	URL, Version string
+	Format       string
+	// Named is false when the container stores no names.
+	Named bool
+	// Whole is true when a container was asked for, and not tensors of it.
+	Whole    bool
+	Metadata json.RawMessage
+	Tensors  []Selected
+	Locate   view.Locator
+	// Check reports whether all bytes read or pinned so far were of this version.
+	Check func() error
+	// Close releases the files. Loans and pins stay valid.
+	Close func()
+}
+
+// Selected is a tensor or a view of one.
+type Selected struct {
+	// Name is the stored name.
+	Name string
+	View view.View
+	// Identity is the same for two tensors of a container exactly when they are
+	// tied and had the same operations.
+	Identity string
+}
+
+// Contents returns the selection as the input of a conversion.
+func (s *Selection) Contents() export.Contents {
+	contents := export.Contents{Named: s.Named, Metadata: s.Metadata, Tensors: make([]export.Tensor, len(s.Tensors))}
+	for i, t := range s.Tensors {
+		contents.Tensors[i] = export.Tensor{Name: t.Name, View: t.View, Locate: s.Locate}
+	}
+	return contents
+}
+
+// Select returns the tensors of a node. For a container, names holds stems with
+// any operations, or is nil for all. Any file is taken for a container, unless
+// it is a tensor's.
+func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selection, error) {
+	switch node := Interpret(node).(type) {
+	case *Container:
+		held, err := node.contents(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all, ok := held.(*tensors)
+		if !ok {
+			return nil, fmt.Errorf("%s: %w", node.URL(), catalog.ErrRecords)
+		}
+		return all.choose(names)
+	case *TensorFile:
+		if names == nil {
+			return node.tensors.selectOnly([]chosen{node.chosen}), nil
+		}
+	case File:
+		if names == nil {
+			return t.selectMade(ctx, node)
+		}
+	default:
+		return nil, ErrNoTensors
+	}
+	return nil, errors.New("names choose among the tensors of a container, and this is a file within one")
+}
+
+func (t *tensors) choose(names []string) (*Selection, error) {
+	if names == nil {
+		reader := t.index.Open()
+		all := t.selectAll(reader.Locate)
+		all.Check, all.Close = reader.Check, reader.Close
+		return all, nil
+	}
+	wanted := make([]chosen, len(names))
+	for i, name := range names {
+		var err error
+		if wanted[i], err = t.find(name, name); err != nil {
+			return nil, err
+		}
+	}
+	return t.selectOnly(wanted), nil
+}
+
+func (t *tensors) newSelection(locate view.Locator) *Selection {
+	return &Selection{URL: t.container.URL(), Version: t.index.Version, Format: t.index.Format, Named: t.index.Named, Locate: locate}
+}
+
+func (t *tensors) selectAll(locate view.Locator) *Selection {
+	s := t.newSelection(locate)
+	s.Whole, s.Metadata, s.Tensors = true, t.index.Metadata, make([]Selected, len(t.index.Tensors))
+	for position := range s.Tensors {
+		s.Tensors[position] = t.selected(t.whole(position))
+	}
+	return s
+}
+
+func (t *tensors) selectOnly(wanted []chosen) *Selection {
+	reader := t.index.Open()
+	s := t.newSelection(reader.Locate)
+	s.Check, s.Close = reader.Check, reader.Close
+	for _, c := range wanted {
+		s.Tensors = append(s.Tensors, t.selected(c))
+	}
+	return s
+}
+
+func (t *tensors) selected(c chosen) Selected {
+	tensor, identity := &t.index.Tensors[c.position], t.stems.inOrder[c.position]
+	if first, ok := t.stems.positions[escape(tensor.SameAs)]; ok && sameBytes(tensor, &t.index.Tensors[first]) {
+		identity = t.stems.inOrder[first]
+	}
+	if c.ops != "" {
+		identity += "@" + c.ops
+	}
+	return Selected{tensor.Name, c.view, identity}
+}
+
+// sameBytes guards against a tie to a name that a later tensor took over.
+func sameBytes(a, b *format.Tensor) bool {
+	return a.Data == b.Data && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) && slices.Equal(a.Strides, b.Strides)
+}
+
+// selectMade parses a file that the tree itself makes, such as as.safetensors.
+func (t *Tree) selectMade(ctx context.Context, file File) (*Selection, error) {
+	handle, err := file.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	container, err := t.catalog.Parse("", handle.Reader(ctx), handle.Length)
+	if err == nil && len(container.Members) > 0 {
+		err = fmt.Errorf("an archive within a container must be copied out first: %w", format.ErrUnsupported)
+	}
+	if err != nil {
+		handle.Close()
+		return nil, err
+	}
+	s := &Selection{
+		Version: fmt.Sprintf("%x", file.Stat().ID), Format: container.Format, Named: container.Named, Whole: true, Metadata: container.Metadata,
+		Locate: func(span format.Span) extent.Extent { return handle.Slice(span.Offset, span.Length) },
+		Check:  func() error { return nil }, // every read went through a loan, which checks
+		Close:  handle.Close,
+	}
+	for i, stem := range stemsOf(container.Tensors).inOrder {
+		s.Tensors = append(s.Tensors, Selected{container.Tensors[i].Name, view.Of(&container.Tensors[i]), stem})
+	}
+	return s, nil
+}

@@ -1,0 +1,151 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ndfs/internal/catalog"
+	"ndfs/internal/extent"
+	"ndfs/internal/view"
+	"ndfs/remote"
+)
+
+// listedEnding is that of the one file listed for each tensor.
+const listedEnding = ".npy"
+
+// tensors is the contents of a container of tensors.
+type tensors struct {
+	container *Container
+	index     *catalog.Index
+	stems     *stems
+}
+
+func newTensors(c *Container, ix *catalog.Index) *tensors {
+	named, _ := catalog.Memo(ix, "stems", func() (*stems, error) { return stemsOf(ix.Tensors), nil })
+	return &tensors{c, ix, named}
+}
+
+func (t *tensors) files() []remote.Info { return t.index.Files }
+
+func (t *tensors) attr(parent ID, name string, size int64) Attr {
+	return Attr{ID: parent.Child(name, t.index.Version), Size: size, ModTime: t.index.ModTime}
+}
+
+func (t *tensors) list() Listing {
+	return Listing{len(t.index.Tensors), func(position int) Entry {
+		name := t.stems.inOrder[position] + listedEnding
+		node, _ := t.file(name, t.whole(position), view.Npy) // any tensor can be an npy file
+		return Entry{name, node}
+	}}
+}
+
+func (t *tensors) lookup(_ context.Context, name string) (Node, error) {
+	dot := strings.LastIndexByte(name, '.')
+	encoding, known := view.EncodingOf(name[dot+1:])
+	if dot < 0 || !known {
+		if _, isStem := t.stems.positions[name]; isStem || strings.Contains(name, "@") {
+			return nil, impossible(t.container.urlOf(name), errors.New("a tensor's file ends in .npy, .raw or .txt"))
+		}
+		return nil, notFound(t.container.urlOf(name))
+	}
+	found, err := t.find(name[:dot], name)
+	if err != nil {
+		return nil, err
+	}
+	return t.file(name, found, encoding)
+}
+
+// chosen is a tensor after some operations.
+type chosen struct {
+	position int
+	view     view.View
+	// ops is as the user wrote them, or empty.
+	ops string
+}
+
+func (t *tensors) whole(position int) chosen {
+	return chosen{position: position, view: view.Of(&t.index.Tensors[position])}
+}
+
+// find interprets STEM[@OP]…, which is part of the name asked for.
+func (t *tensors) find(spec, asked string) (chosen, error) {
+	stem, ops, hasOps := strings.Cut(spec, "@")
+	position, ok := t.stems.positions[stem]
+	if !ok {
+		return chosen{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(asked), stem))
+	}
+	found := t.whole(position)
+	if !hasOps {
+		return found, nil
+	}
+	found.ops = ops
+	for op := range strings.SplitSeq(ops, "@") {
+		var err error
+		if found.view, err = found.view.Apply(op); err != nil {
+			return chosen{}, impossible(t.container.urlOf(asked), err)
+		}
+	}
+	return found, nil
+}
+
+func (t *tensors) file(name string, c chosen, encoding view.Encoding) (Node, error) {
+	size, err := c.view.Size(encoding)
+	if err != nil {
+		return nil, impossible(t.container.urlOf(name), err)
+	}
+	return &TensorFile{t.attr(t.container.ID, name, size), t, c, encoding}, nil
+}
+
+func (t *tensors) verify(ctx context.Context, progress func(n int64)) (Verified, error) {
+	checksums, err := t.index.Verify(ctx, progress)
+	if err != nil {
+		return Verified{}, err
+	}
+	reader := t.index.Open()
+	defer reader.Close()
+	for i := range t.index.Tensors {
+		if err := view.CheckIndices(ctx, &t.index.Tensors[i], reader.Locate); err != nil {
+			return Verified{}, fmt.Errorf("%s: %w", t.container.URL(), err)
+		}
+	}
+	return Verified{Tensors: len(t.index.Tensors), Checksums: checksums, Bytes: t.index.Bytes()}, nil
+}
+
+// TensorFile is a tensor, or a view of one, as a file.
+type TensorFile struct {
+	Attr
+	tensors  *tensors
+	chosen   chosen
+	encoding view.Encoding
+}
+
+// View returns what the file holds.
+func (f *TensorFile) View() view.View { return f.chosen.view }
+
+// Open implements File.
+func (f *TensorFile) Open(context.Context) (*Handle, error) {
+	ix := f.tensors.index
+	reader := ix.Open()
+	content, err := f.chosen.view.Open(f.encoding, reader.Locate)
+	handle, err := startReading(reader, content, err)
+	// A slice says that its reader wants no more than it asks for.
+	if err == nil && slices.Equal(f.chosen.view.Shape(), ix.Tensors[f.chosen.position].Shape) {
+		ix.Opened(f.chosen.position)
+	}
+	return handle, err
+}
+
+// startReading hands over a reader and what was made of it, or else closes it.
+func startReading(reader *catalog.Reader, content extent.Extent, err error) (*Handle, error) {
+	if err = cmp.Or(reader.Check(), err); err != nil {
+		reader.Close()
+		return nil, err
+	}
+	handle := newHandle(content, reader.Close)
+	handle.Ahead.Start()
+	return handle, nil
+}
