@@ -47,6 +47,7 @@ func prepare(scratch string) error {
 	for name, value := range map[string]string{
 		"GOCACHE":                     strings.TrimSpace(string(goCache)),
 		"XDG_CACHE_HOME":              filepath.Join(scratch, "cache"),
+		"XDG_RUNTIME_DIR":             scratch,
 		"AWS_EC2_METADATA_DISABLED":   "true",
 		"AWS_CONFIG_FILE":             os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
