@@ -1,8 +1,8 @@
-.PHONY: fakecuda
+.PHONY: fakecuda gpu-check
 
 FAKECUDA := internal/testkit/fakecuda/driver
 
-test-deps: fakecuda
+test-deps: fakecuda gpu-check
 
 # The strict stand-in for the CUDA driver. For tests only: it is never installed.
 fakecuda: build/fakecuda/libcuda.so.1
@@ -14,3 +14,11 @@ build/fakecuda/libcuda.so.1: $(wildcard $(FAKECUDA)/*) | .tools/cuda/include/cud
 
 .tools/cuda/include/cuda.h:
 	$(MAKE) setup
+
+# A folder to copy to a host with a GPU.
+gpu-check:
+	rm -rf build/gpu-check
+	mkdir -p build/gpu-check/ndfs
+	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o build/gpu-check/bin/ndfs ./cmd/ndfs
+	cp gpu-check/run gpu-check/*.py build/gpu-check
+	cp python/ndfs/*.py build/gpu-check/ndfs

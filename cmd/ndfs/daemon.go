@@ -70,6 +70,7 @@ func startDaemon(ctx context.Context, flags *daemonFlags, source location.Locati
 		d.close()
 		return nil, err
 	}
+	d.control.serve()
 	return d, nil
 }
 

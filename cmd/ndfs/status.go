@@ -13,6 +13,7 @@ import (
 
 	"ndfs/internal/cache"
 	"ndfs/internal/catalog"
+	"ndfs/internal/control"
 	"ndfs/internal/mount"
 	"ndfs/internal/telemetry"
 )
@@ -34,6 +35,7 @@ type status struct {
 	Served       telemetry.Totals    `json:"served"`
 	Store        catalog.StoreStats  `json:"store"`
 	Cache        cache.Stats         `json:"cache"`
+	Staged       []control.Staged    `json:"staged"`
 	RecentErrors []telemetry.Problem `json:"recent_errors"`
 }
 
@@ -58,12 +60,22 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show a mount's cache, requests and recent errors",
 		Long:  "Show the state of the mount that DIR lies in. The cause of any EIO is among its recent errors.",
 		Example: `  ndfs status /mnt/m
-  ndfs status /mnt/m --json`,
-		Args: cobra.ExactArgs(1),
+  ndfs status /mnt/m --json
+  ndfs status --socket /tmp/ndfs.sock`,
+		Args: cobra.MaximumNArgs(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print status.json")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		text, err := readStatus(args[0])
+	socket := cmd.Flags().String("socket", "", "in place of DIR, ask the daemon at the socket `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var text []byte
+		switch {
+		case (*socket == "") == (len(args) == 0):
+			return wrongCallf("status takes either DIR or --socket")
+		case *socket == "":
+			text, err = readStatus(args[0])
+		default:
+			text, err = control.Client(*socket).Status(cmd.Context())
+		}
 		if err != nil {
 			return err
 		}
@@ -110,6 +122,9 @@ func (s *status) print(out io.Writer) error {
 	}
 	if s.Cache.Bytes > 0 || s.Store.Requests > 0 {
 		row("cache", "%s of %s in %s, hit rate %.1f%%", sizeString(s.Cache.Bytes), sizeString(s.Cache.Limit), s.Cache.Dir, 100*s.Cache.HitRate)
+	}
+	for _, staged := range s.Staged {
+		row("staged", "%s, %s", stagedString(staged), stagedState(staged))
 	}
 	if len(s.RecentErrors) == 0 {
 		row("errors", "none")

@@ -23,6 +23,8 @@ _NPY_PREAMBLE = struct.Struct("<8xH")
 
 
 def read(path: str, names: list[str] | None, device: Device | None) -> tuple[bool, list[Tensor]]:
+    if not os.path.exists(path):
+        raise Error(errno.ENOENT, f"{path} does not exist: `ndfs cat` of it says why")
     if not os.path.isdir(path):
         if names is not None:
             raise Error(f"{path} is one tensor, and names select from a container")

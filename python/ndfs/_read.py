@@ -1,5 +1,6 @@
 """load and share."""
 
+import contextlib
 import errno
 import os
 import re
@@ -97,6 +98,11 @@ def _connect(path: str) -> tuple[Connection | None, bytes]:
     try:
         within = os.getxattr(path, "user.ndfs.path")
     except OSError as error:
+        parent, name = os.path.split(path)
+        if error.errno == errno.ENOENT and os.path.isdir(parent or "."):
+            with contextlib.suppress(Error):  # the daemon can say why a view is impossible
+                connection, within = _connect(parent or ".")
+                return connection, os.path.join(within, os.fsencode(name))
         reasons = {
             errno.ENODATA: "it is not in an ndfs mount",
             errno.ENOTSUP: "it is not in an ndfs mount",

@@ -183,6 +183,7 @@ def test_errors_give_the_reason(any_mount, source, read):
     for path, names, reason in [
         ("model.pt", ["absent"], "absent"),
         ("model.pt", ["w@9"], "@9"),
+        ("model.pt/w@9.npy", None, "@9"),
         ("absent.pt", None, "absent.pt"),
     ]:
         with pytest.raises(ndfs.Error, match=reason) as caught:

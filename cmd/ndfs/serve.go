@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+)
+
+func init() { register(newServeCommand) }
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve SOURCE --socket FILE",
+		Short: "Run the daemon without FUSE, for hosts that deny /dev/fuse",
+		Long: `Serve SOURCE at a Unix socket, and mount nothing. Jobs pass socket= to ndfs.load and
+ndfs.share, with paths relative to SOURCE. The command runs until SIGTERM or SIGINT.`,
+		Example: `  ndfs serve s3://models/vision --socket /tmp/ndfs.sock
+  ndfs stage resnet-0000.params --device cuda:0 --socket /tmp/ndfs.sock`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags := addDaemonFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runServe(cmd.Context(), flags, args[0]) }
+	return cmd
+}
+
+func runServe(ctx context.Context, flags *daemonFlags, source string) error {
+	if flags.control.socket == "" {
+		return wrongCallf("serve needs --socket FILE")
+	}
+	at, err := parseLocation(source)
+	if err != nil {
+		return err
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	d, err := startDaemon(ctx, flags, at, "")
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	_ = os.Chdir("/") // so as to keep no file system busy
+	d.log.Info("serving", "source", at.String(), "socket", d.control.path)
+	notifySystemd(systemd.SdNotifyReady)
+	<-ctx.Done()
+	notifySystemd(systemd.SdNotifyStopping)
+	return nil
+}

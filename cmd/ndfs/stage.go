@@ -1,0 +1,155 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"ndfs/accel"
+	"ndfs/internal/control"
+)
+
+func init() { register(newStageCommand) }
+
+func newStageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stage PATH --device cuda:N",
+		Short: "Hold tensors in GPU memory, for jobs to share",
+		Long: `Have the daemon copy a container, or one tensor or view, to a GPU, and hold it there
+until ndfs unstage. Jobs that call ndfs.share then attach to that copy. PATH lies in
+a mount, or with --socket is relative to that daemon's source.`,
+		Example: `  ndfs stage /mnt/m/model.safetensors --device cuda:0 --verify
+  ndfs stage /mnt/m/model.safetensors/embedding@bfloat16.npy --device cuda:1`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags := addStagingFlags(cmd.Flags(), "copy to the GPU `cuda:N`, as this process numbers them")
+	verify := cmd.Flags().Bool("verify", false, "copy the tensors back, and compare them with the source")
+	cobra.CheckErr(cmd.MarkFlagRequired("device"))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		device, err := findDevice(flags.device)
+		if err != nil {
+			return err
+		}
+		daemon, path, err := flags.findDaemon(args[0])
+		if err != nil {
+			return err
+		}
+		var bar stagingBar
+		staged, err := daemon.Stage(cmd.Context(), path, device, *verify, bar.show)
+		bar.finish()
+		if err != nil {
+			return err
+		}
+		if *verify {
+			fmt.Print("verified and ")
+		}
+		fmt.Println("staged", stagedString(staged))
+		return nil
+	}
+	return cmd
+}
+
+// stagingFlags are those of stage and unstage.
+type stagingFlags struct{ device, socket string }
+
+func addStagingFlags(flags *pflag.FlagSet, deviceUsage string) *stagingFlags {
+	f := new(stagingFlags)
+	flags.StringVar(&f.device, "device", "", deviceUsage)
+	flags.StringVar(&f.socket, "socket", "", "ask the daemon at the socket `FILE`, and take PATH as relative to its source")
+	return f
+}
+
+// findDevice turns this process's number for a GPU into a name that the daemon knows too.
+func findDevice(name string) (accel.UUID, error) {
+	digits, isCUDA := strings.CutPrefix(name, "cuda:")
+	number, err := strconv.ParseUint(digits, 10, 31)
+	if !isCUDA || err != nil {
+		return accel.UUID{}, wrongCallf("--device is cuda:N, not %q", name)
+	}
+	_, devices, err := accel.Probe()
+	if err != nil {
+		return accel.UUID{}, err
+	}
+	if int(number) >= len(devices) {
+		return accel.UUID{}, fmt.Errorf("there is no %s: this process sees %s", name, count(len(devices), "GPU"))
+	}
+	return devices[number].UUID, nil
+}
+
+// findDaemon returns who serves a PATH, and the path from its root. The PATH
+// need not exist: the daemon can say why not, or may still hold a copy of it.
+func (f *stagingFlags) findDaemon(name string) (control.Client, string, error) {
+	if f.socket != "" {
+		return control.Client(f.socket), name, nil
+	}
+	direct, ok := mountedPath(name)
+	if !ok {
+		return "", "", fmt.Errorf("%s is not in a mount of ndfs: mount its source, or name the --socket of ndfs serve", name)
+	}
+	for existing, rest := direct, ""; ; existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest) {
+		path, err := textAttribute(existing, "user.ndfs.path")
+		if errors.Is(err, unix.ENOTCONN) {
+			return "", "", fmt.Errorf("%s: the daemon of its mount has died", name)
+		} else if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+			continue
+		} else if err != nil {
+			return "", "", fmt.Errorf("%s: %w", name, err)
+		}
+		socket, err := textAttribute(existing, "user.ndfs.socket")
+		if err != nil {
+			return "", "", fmt.Errorf("%s: its mount has no socket, and `ndfs status` says why", name)
+		}
+		return control.Client(socket), filepath.Join(path, rest), nil
+	}
+}
+
+func textAttribute(path, name string) (string, error) {
+	value := make([]byte, unix.PathMax)
+	for {
+		if n, err := unix.Getxattr(path, name, value); !errors.Is(err, unix.EINTR) {
+			return string(value[:max(n, 0)]), err
+		}
+	}
+}
+
+// stagingBar shows the upload, and then the comparison.
+type stagingBar struct {
+	progress
+	last control.Progress
+}
+
+func (b *stagingBar) show(now control.Progress) {
+	if now.Total != b.last.Total || now.Verifying != b.last.Verifying {
+		b.finish()
+		what := "staging"
+		if now.Verifying {
+			what = "verifying"
+		}
+		b.progress, b.last.Done = newProgress(what, now.Total), 0
+	}
+	b.add(now.Done - b.last.Done)
+	b.last = now
+}
+
+func stagedString(s control.Staged) string {
+	return fmt.Sprintf("%s: %s, %s on %s", printable(s.Path), count(s.Tensors, "tensor"), sizeString(s.Bytes), s.Device)
+}
+
+// stagedState says what keeps a copy on its device.
+func stagedState(s control.Staged) string {
+	switch {
+	case !s.Ready:
+		return "uploading"
+	case s.Held:
+		return "held, " + count(s.Jobs, "job")
+	case s.Jobs > 0:
+		return count(s.Jobs, "job")
+	}
+	return "idle"
+}
