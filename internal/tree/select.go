@@ -29,7 +29,9 @@ type Selection struct {
 	Whole    bool
 	Metadata json.RawMessage
 	Tensors  []Selected
-	Locate   view.Locator
+	// Skipped names what a whole container holds besides.
+	Skipped []format.Skipped
+	Locate  view.Locator
 	// Check reports whether all bytes read or pinned so far were of this version.
 	Check func() error
 	// Close releases the files. Loans and pins stay valid.
@@ -107,7 +109,8 @@ func (t *tensors) newSelection(locate view.Locator) *Selection {
 
 func (t *tensors) selectAll(locate view.Locator) *Selection {
 	s := t.newSelection(locate)
-	s.Whole, s.Metadata, s.Tensors = true, t.index.Metadata, make([]Selected, len(t.index.Tensors))
+	s.Whole, s.Metadata, s.Skipped = true, t.index.Metadata, t.index.Skipped
+	s.Tensors = make([]Selected, len(t.index.Tensors))
 	for position := range s.Tensors {
 		s.Tensors[position] = t.selected(t.whole(position))
 	}
