@@ -131,6 +131,9 @@ func listDirectory(ctx context.Context, out io.Writer, dir tree.Dir, asJSON bool
 	}
 	rows := make([]row, listing.Len)
 	for i, entry := range entriesOf(listing) {
+		if entry.Node == nil {
+			entry.Node, _ = dir.Lookup(ctx, entry.Name) // a failure shows as the kind
+		}
 		if rows[i] = (row{Name: entry.Name, Kind: kindOf(entry.Node)}); entry.Node != nil {
 			rows[i].Bytes = entry.Node.Stat().Size
 		}

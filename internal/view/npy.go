@@ -36,12 +36,22 @@ func inNumPy(dtype format.DType) bool { return int(dtype) < len(npyTypes) && npy
 // appendNpyHeader appends to b, which must be empty.
 func (v View) appendNpyHeader(b []byte) []byte {
 	dtype, shape := v.Array()
-	b = append(b, npyPreamble+"{'descr': '"...)
-	if inNumPy(dtype) {
-		b = append(b, npyTypes[dtype]...)
-	} else {
-		b = strconv.AppendInt(append(b, "|V"...), dtype.Size(), 10)
+	var comment string
+	if !inNumPy(v.DType()) {
+		comment = v.DType().String()
 	}
+	if inNumPy(dtype) {
+		return appendNpyHeader(b, npyTypes[dtype], shape, comment)
+	}
+	return appendNpyHeader(b, "|V"+strconv.FormatInt(dtype.Size(), 10), shape, comment)
+}
+
+// NpyHeader returns the header of an array that is no tensor's view. descr is
+// its type as NumPy writes it.
+func NpyHeader(descr string, shape ...int64) []byte { return appendNpyHeader(nil, descr, shape, "") }
+
+func appendNpyHeader(b []byte, descr string, shape []int64, comment string) []byte {
+	b = append(append(b, npyPreamble+"{'descr': '"...), descr...)
 	b = append(b, "', 'fortran_order': False, 'shape': ("...)
 	for axis, length := range shape {
 		if axis > 0 {
@@ -53,8 +63,8 @@ func (v View) appendNpyHeader(b []byte) []byte {
 		b = append(b, ',')
 	}
 	b = append(b, "), }"...)
-	if !inNumPy(v.DType()) {
-		b = append(append(b, " # "...), v.DType().String()...)
+	if comment != "" {
+		b = append(append(b, " # "...), comment...)
 	}
 	for (len(b)+1)%npyAlignment != 0 {
 		b = append(b, ' ')
