@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -66,31 +68,47 @@ func (c *Catalog) readManifest(ctx context.Context, file remote.Info) (*manifest
 	if err != nil {
 		return nil, err
 	}
+	return parseManifest(decodeText(text))
+}
+
+func parseManifest(text []byte) (*manifest, error) {
 	m := new(manifest)
-	if err := json.Unmarshal(decodeText(text), m); err != nil {
-		return nil, fmt.Errorf("expected JSON with a weight_map of file names: %w: %w", err, format.ErrCorrupt)
+	if err := json.Unmarshal(text, m); err != nil {
+		return nil, fmt.Errorf("%s: %w", explainJSON(text, err), format.ErrCorrupt)
 	}
-	if m.WeightMap == nil {
-		return nil, fmt.Errorf("expected a weight_map, found none: %w", format.ErrCorrupt)
+	if len(m.WeightMap) == 0 {
+		return nil, fmt.Errorf("expected a weight_map that names tensors, found none: %w", format.ErrCorrupt)
 	}
-	if !bytes.HasPrefix(m.Metadata, []byte("{")) {
-		m.Metadata = nil
+	for name, shard := range m.WeightMap {
+		m.WeightMap[name] = path.Clean(shard)
 	}
-	for _, shard := range slices.Compact(slices.Sorted(maps.Values(m.WeightMap))) {
-		if !fs.ValidPath(path.Clean(shard)) {
-			return nil, fmt.Errorf("shard %q lies outside the index's directory: %w", shard, format.ErrCorrupt)
+	m.shards = slices.Compact(slices.Sorted(maps.Values(m.WeightMap)))
+	for _, shard := range m.shards {
+		if !fs.ValidPath(shard) || shard == "." || strings.ContainsRune(shard, 0) {
+			return nil, fmt.Errorf("shard %q is not a file within the index's directory: %w", shard, format.ErrCorrupt)
 		}
-		m.shards = append(m.shards, shard)
 	}
 	return m, nil
 }
 
+func explainJSON(text []byte, err error) string {
+	lineOf := func(offset int64) int { return 1 + bytes.Count(text[:max(offset-1, 0)], []byte("\n")) }
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Sprintf("line %d: expected a weight_map of file names, found a JSON %s", lineOf(wrong.Offset), wrong.Value)
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok || strings.Contains(syntax.Error(), "unexpected end") {
+		return "the index is cut short"
+	}
+	return fmt.Sprintf("line %d is not valid JSON: %v", lineOf(syntax.Offset), err)
+}
+
 // check compares what the manifest says with what the shards hold.
 func (m *manifest) check(shards []*Index) error {
-	found := make(map[string]string, len(m.WeightMap))
+	found := make(map[string]bool, len(m.WeightMap))
 	for i, shard := range shards {
 		for _, t := range shard.Tensors {
-			found[t.Name] = m.shards[i]
+			found[t.Name] = true
 			if said, ok := m.WeightMap[t.Name]; !ok {
 				return fmt.Errorf("shard %s holds tensor %q, which the index does not name: %w", m.shards[i], t.Name, format.ErrCorrupt)
 			} else if said != m.shards[i] {
@@ -98,13 +116,29 @@ func (m *manifest) check(shards []*Index) error {
 			}
 		}
 		for _, skipped := range shard.Skipped {
-			found[skipped.Name] = m.shards[i]
+			if m.WeightMap[skipped.Name] == m.shards[i] {
+				found[skipped.Name] = true
+			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.WeightMap)) {
-		if found[name] == "" {
+		if !found[name] {
 			return fmt.Errorf("the index puts tensor %q in %s, which does not hold it: %w", name, m.WeightMap[name], format.ErrCorrupt)
 		}
 	}
 	return nil
+}
+
+// addMetadata returns a shard's metadata with the manifest's laid over it. Some
+// loaders insist on the shard's "format" in a file that is saved from the set.
+func (m *manifest) addMetadata(shard json.RawMessage) json.RawMessage {
+	var own map[string]json.RawMessage
+	if json.Unmarshal(m.Metadata, &own) != nil || len(own) == 0 {
+		return shard
+	}
+	all := make(map[string]json.RawMessage)
+	_ = json.Unmarshal(shard, &all) // an object, or empty
+	maps.Copy(all, own)
+	joined, _ := json.Marshal(all) // of values that were just parsed
+	return joined
 }

@@ -82,17 +82,14 @@ func (c *Catalog) joinShards(ctx context.Context, files []remote.Info, listed *m
 	if err != nil {
 		return nil, err
 	}
-	all := &format.Container{Named: true}
-	if len(shards) > 0 {
-		all.Format, all.Metadata = shards[0].Format, shards[0].Metadata
-	}
+	all := &format.Container{Format: shards[0].Format, Named: true, Metadata: shards[0].Metadata}
 	if listed != nil {
-		if err := listed.check(shards); err != nil {
-			return nil, err
-		}
-		if listed.Metadata != nil {
-			all.Metadata = listed.Metadata
-		}
+		all.Metadata, err = listed.addMetadata(all.Metadata), listed.check(shards)
+	} else {
+		err = checkSplit(shards)
+	}
+	if err != nil {
+		return nil, err
 	}
 	for i, shard := range shards {
 		if len(all.Tensors)+len(shard.Tensors) > format.MaxTensors {
