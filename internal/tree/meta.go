@@ -17,11 +17,13 @@ const (
 	indexName  = "index.json"
 	sourceName = "source"
 	errorName  = "error"
+	keysName   = "keys.npy"
+	labelsName = "labels.npy"
 )
 
 // metaNames are those that a .ndfs lists, where they exist.
 var metaNames = []string{
-	"as.params", "as.safetensors", errorName, filesName, indexName, "keys.npy", "labels.npy", sourceName, statusName,
+	"as.params", "as.safetensors", errorName, filesName, indexName, keysName, labelsName, sourceName, statusName,
 }
 
 // metaDir is a directory's .ndfs, which is never listed and always enterable.
@@ -59,6 +61,11 @@ func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 func (m *metaDir) List(ctx context.Context) (Listing, error) {
 	var entries []Entry
 	for _, name := range metaNames {
+		// Labels exist wherever keys do, but their size takes a read of every record.
+		if name == labelsName && len(entries) > 0 && entries[len(entries)-1].Name == keysName {
+			entries = append(entries, Entry{Name: name})
+			continue
+		}
 		node, err := m.Lookup(ctx, name)
 		if err == nil {
 			entries = append(entries, Entry{name, node})

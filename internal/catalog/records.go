@@ -1,0 +1,179 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"ndfs/format"
+	"ndfs/format/recordio"
+	"ndfs/internal/extent"
+	"ndfs/remote"
+)
+
+const (
+	// recordBytes estimates what a record costs in an index.
+	recordBytes = 32
+	// This many records, being small, count towards a habit as one tensor does.
+	recordsPerTensor = 64
+)
+
+// Records is what lies inside one version of a RecordIO file and of its .idx.
+// The embedded index has those files and no tensors.
+type Records struct {
+	*Index
+	Keys *recordio.Index
+
+	// ahead follows reads from record to record, which no one open file sees.
+	ahead *extent.Readahead
+	opens atomic.Int64
+}
+
+// Records is Index for a file that Index answers with ErrRecords.
+func (c *Catalog) Records(ctx context.Context, name string) (*Records, error) {
+	return chase(func() (*Records, error) {
+		files, err := c.recordFiles(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		version, _ := versionOf(files)
+		return derive(ctx, c, keyOf(files[0])+"records "+version, func(ctx context.Context) (*Records, int64, error) {
+			r := new(Records)
+			r.Index, _ = c.newIndex(&format.Container{Format: "recordio", Named: len(files) > 1}, files)
+			r.ahead = extent.NewReadahead(extent.Computed(files[0].Size, nil, r.announce))
+			if err := r.withFile(ctx, func(file io.ReaderAt) error { return r.readKeys(ctx, file) }); err != nil {
+				return nil, 0, err
+			}
+			return r, int64(r.Keys.Len()) * recordBytes, nil
+		})
+	})
+}
+
+// recordFiles returns the file, and then its .idx if it has one.
+func (c *Catalog) recordFiles(ctx context.Context, name string) ([]remote.Info, error) {
+	file, err := c.StatFile(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	ending := path.Ext(name)
+	endings := []string{".idx"}
+	if ending != strings.ToLower(ending) {
+		endings = append(endings, ".IDX")
+	}
+	for _, idxEnding := range endings {
+		idx, err := c.StatFile(ctx, strings.TrimSuffix(name, ending)+idxEnding)
+		if err == nil && idx.Path != name {
+			return []remote.Info{file, idx}, nil
+		}
+		// Positions in place of keys that could not be read would be wrong names.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return []remote.Info{file}, nil
+}
+
+func (r *Records) readKeys(ctx context.Context, file io.ReaderAt) (err error) {
+	if len(r.Files) == 1 {
+		r.Keys, err = recordio.Scan(file, r.Files[0].Size)
+		return err
+	}
+	idx, err := r.catalog.Open(r.Files[1])
+	if err != nil {
+		return err
+	}
+	defer idx.Close()
+	idx.WillNeed(0, idx.Length)
+	r.Keys, err = recordio.ReadIndex(io.NewSectionReader(idx.Reader(ctx), 0, idx.Length), file, r.Files[0].Size)
+	return err
+}
+
+func (r *Records) withFile(ctx context.Context, use func(file io.ReaderAt) error) error {
+	object, err := r.catalog.Open(r.Files[0])
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	return r.catalog.blame(r.Files[0], use(object.headerReader(ctx)))
+}
+
+// Record locates the record at a position, and its image if it has a header.
+func (r *Records) Record(ctx context.Context, position int) (record recordio.Record, image *recordio.Image, err error) {
+	err = r.withFile(ctx, func(file io.ReaderAt) error {
+		if record, err = r.Keys.Record(file, position); err != nil {
+			return err
+		}
+		found, ok, err := record.Image(file)
+		if ok {
+			image = &found
+		}
+		return err
+	})
+	return record, image, err
+}
+
+// OpenedRecord notes that someone is about to read a record, and fetches others
+// once that looks like a pass over the data set, in order or shuffled.
+func (r *Records) OpenedRecord(position int, size int64) {
+	if r.catalog.Local() {
+		return
+	}
+	r.ahead.Observe(r.Keys.Offset(position), size)
+	if opens := r.opens.Add(1); opens%recordsPerTensor == 0 {
+		r.Opened(int(opens / recordsPerTensor))
+	}
+}
+
+func (r *Records) announce(off, n int64) {
+	if object, err := r.catalog.Open(r.Files[0]); err == nil {
+		object.WillNeed(off, n)
+		object.Close()
+	}
+}
+
+// EachLabels passes on the labels of those records, from one position up to
+// another, that have an image header. They lie in file.
+func (r *Records) EachLabels(ctx context.Context, file io.ReaderAt, from, to int, use func(position int, labels recordio.Record, file io.ReaderAt) error) error {
+	return r.catalog.blame(r.Files[0], r.Keys.Walk(file, from, to, func(position int, record recordio.Record, file io.ReaderAt) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		image, ok, err := record.Image(file)
+		if !ok {
+			return err
+		}
+		return use(position, image.Labels, file)
+	}))
+}
+
+// LongestLabels returns the most bytes of labels that any record has. The first
+// call reads the start of every record.
+func (r *Records) LongestLabels(ctx context.Context) (int64, error) {
+	return derive(ctx, r.catalog, keyOf(r.Files[0])+"labels "+r.Version, func(ctx context.Context) (longest, _ int64, err error) {
+		longest, err = r.measureLabels(ctx)
+		return longest, 0, err
+	})
+}
+
+func (r *Records) measureLabels(ctx context.Context) (longest int64, err error) {
+	object, err := r.catalog.Open(r.Files[0])
+	if err != nil {
+		return 0, err
+	}
+	defer object.Close()
+	err = r.EachLabels(ctx, object.headerReader(ctx), 0, r.Keys.Len(), func(_ int, labels recordio.Record, _ io.ReaderAt) error {
+		longest = max(longest, labels.Size())
+		return nil
+	})
+	return longest, err
+}
+
+// CheckRecords reports the first record that is not where the .idx says.
+func (r *Records) CheckRecords(ctx context.Context) error {
+	_, err := r.measureLabels(ctx)
+	return err
+}
