@@ -1,7 +1,6 @@
-"""Saves distilgpt2 again in shards, or loads published models through a mount.
+"""Compares published models, and one saved again in shards, with their mounts.
 
-models.py shard SNAPSHOT DEST
-models.py compare CACHE MOUNTED_CACHE SHARDS MOUNTED_SHARDS
+models.py CACHE MOUNTED_CACHE SHARDS MOUNTED_SHARDS
 """
 
 import sys
@@ -22,6 +21,10 @@ def check_folder(folder, wanted):
 
 
 def compare(cache, mounted_cache, shards, mounted_shards):
+    (snapshot,) = cache.glob("*distilgpt2/snapshots/*")
+    model = AutoModelForCausalLM.from_pretrained(snapshot)
+    model.save_pretrained(shards, max_shard_size="60MB")
+
     for path in sorted(cache.glob("*/snapshots/*/model.safetensors")):
         assert path.is_symlink()
         check_folder(mounted_cache / path.relative_to(cache), load_file(path))
@@ -30,17 +33,11 @@ def compare(cache, mounted_cache, shards, mounted_shards):
         {name: a for path in shards.glob("*.safetensors") for name, a in load_file(path).items()},
     )
 
-    (snapshot,) = cache.glob("*distilgpt2/snapshots/*")
     tokens = torch.tensor([[464, 2068, 7586, 21831]])
-    model = AutoModelForCausalLM.from_pretrained(snapshot)
     for folder in (mounted_cache / snapshot.relative_to(cache), mounted_shards):
         through = AutoModelForCausalLM.from_pretrained(folder / ".ndfs/files")
         torch.testing.assert_close(through.state_dict(), model.state_dict(), rtol=0, atol=0)
         torch.testing.assert_close(through(tokens).logits, model(tokens).logits)
 
 
-command, *paths = sys.argv[1:]
-if command == "shard":
-    AutoModelForCausalLM.from_pretrained(paths[0]).save_pretrained(paths[1], max_shard_size="60MB")
-else:
-    compare(*map(Path, paths))
+compare(*map(Path, sys.argv[1:]))

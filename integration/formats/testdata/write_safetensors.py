@@ -63,7 +63,14 @@ def write_shards():
         shards = sorted(set(json.loads((folder / f"{name}.index.json").read_text())["weight_map"].values()))
         assert len(shards) > 2
         loaded = {key: t for shard in shards for key, t in load(folder / shard).items()}
-        add(folder / name, format, torch_tensors(loaded), any_order=True)
+        add(
+            folder / name,
+            format,
+            torch_tensors(loaded),
+            any_order=True,
+            metadata={"total_size": sum(t.nbytes for t in loaded.values())}
+            | ({"format": "pt"} if safe else {}),
+        )
 
 
 write_files()

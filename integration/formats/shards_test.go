@@ -1,0 +1,119 @@
+package formats
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"ndfs/internal/testkit"
+)
+
+const cleanIndex = `{
+  "metadata": {"total_size": 9},
+  "weight_map": {
+    "a": "one.safetensors",
+    "größe": "two.safetensors",
+    "b": "one.safetensors"
+  }
+}
+`
+
+func writeShards(t *testing.T) (dir string) {
+	dir = t.TempDir()
+	write(t, safetensors("a", "aaa", "b", "bbb"), dir, "one.safetensors")
+	write(t, safetensors("größe", "ggg"), dir, "two.safetensors")
+	return dir
+}
+
+func TestEditedIndexReadsAsClean(t *testing.T) {
+	dir := writeShards(t)
+	indexes := map[string]string{
+		"clean.index.json":   cleanIndex,
+		"UPPER.INDEX.JSON":   cleanIndex,
+		"notepad.index.json": "\ufeff\r\n" + strings.ReplaceAll(cleanIndex, "\n", "\r\n\r\n"),
+		"utf16.index.json":   string(pack(utf16.Encode([]rune("\ufeff" + cleanIndex)))),
+		"escaped.index.json": strings.ReplaceAll(cleanIndex, "öß", `\u00f6\u00df`),
+		"dotted.index.json":  strings.Replace(cleanIndex, `"one`, `"./one`, 1),
+	}
+	for name, text := range indexes {
+		write(t, []byte(text), dir, name)
+	}
+	mounted := testkit.Mount(t, dir)
+	listed := testkit.Names(t, mounted.Dir)
+	for name, text := range indexes {
+		set, _, _ := strings.Cut(name, ".")
+		if got, want := testkit.Names(t, mounted.Path(set)), []string{"a.npy", "b.npy", "größe.npy"}; !slices.Equal(got, want) || !slices.Contains(listed, set) {
+			t.Errorf("%s lists %q in %q; want %q", set, got, listed, want)
+		}
+		checkContent(t, "ggg", mounted.Dir, set, "größe.raw")
+		checkContent(t, text, mounted.Dir, name)
+		checkAbsent(t, mounted.Dir, set, ".ndfs/source")
+	}
+}
+
+func TestBadIndexIsNamed(t *testing.T) {
+	edited := func(old, replacement string) string { return strings.Replace(cleanIndex, old, replacement, 1) }
+	dir := writeShards(t)
+	write(t, []byte("version https://git-lfs.github.com/spec/v1\n"), dir, "lfs.safetensors")
+	write(t, cut(safetensors("größe", "ggg"), 2), dir, "cut.safetensors")
+	mounted := testkit.Mount(t, dir, "--metadata-ttl", "0s")
+	for phrase, text := range map[string]string{
+		"shard three.safetensors is missing":                                   edited("two", "three"),
+		"lfs.safetensors: a Git LFS pointer":                                   edited("two", "lfs"),
+		`cut.safetensors: the file is cut short in tensor "größe"`:             edited("two", "cut"),
+		`puts tensor "a" in two.safetensors, but one.safetensors holds it`:     edited("one", "two"),
+		`shard one.safetensors holds tensor "a", which the index does not`:     edited(`"a"`, `"z"`),
+		`puts tensor "z" in two.safetensors, which does not hold it`:           edited(`"a"`, `"z": "two.safetensors", "a"`),
+		`shard "../two.safetensors" is not a file within the index's director`: edited("two", "../two"),
+		"line 7 is not valid JSON":                                             edited("\"\n  }", "\",\n  }"),
+		"line 5: expected a weight_map of file names, found a JSON number":     edited(`"two.safetensors"`, "2"),
+		"the index is cut short":                                               cleanIndex[:70],
+		"expected a weight_map that names tensors":                             `{"weight_map": {}}`,
+	} {
+		write(t, []byte(text), dir, "model.index.json")
+		checkRefused(t, mounted.Path("model"), phrase)
+		checkFails(t, "ls", filepath.Join(dir, "model"), "model.index.json", phrase)
+	}
+}
+
+func TestSetFollowsItsShards(t *testing.T) {
+	dir := writeShards(t)
+	write(t, []byte(cleanIndex), dir, "model.index.json")
+	write(t, []byte(`{"files": []}`), dir, "other.index.json")
+	testkit.Must(t, os.Remove(filepath.Join(dir, "two.safetensors")))
+	mounted := testkit.Mount(t, dir, "--metadata-ttl", "0s")
+	checkAbsent(t, mounted.Dir, "other")
+	checkRefused(t, mounted.Path("model"), "is missing")
+	for _, content := range []string{"old", "new"} {
+		write(t, safetensors("größe", content), dir, "two.safetensors")
+		checkContent(t, content, mounted.Dir, "model/größe.raw")
+	}
+	write(t, []byte("a real file"), dir, "model")
+	checkContent(t, "a real file", mounted.Dir, "model")
+}
+
+func TestSplitPartsMustBelongTogether(t *testing.T) {
+	part := func(tensor string, position, parts uint16, tensors int32) []byte {
+		return gguf(tensor, "data", pack(uint64(8), "split.no", uint32(2), position),
+			pack(uint64(11), "split.count", uint32(2), parts), pack(uint64(19), "split.tensors.count", uint32(5), tensors))
+	}
+	dir := t.TempDir()
+	write(t, part("a", 0, 2, 2), dir, "m-00001-of-00002.gguf")
+	mounted := testkit.Mount(t, dir, "--metadata-ttl", "0s")
+	checkRefused(t, mounted.Path("m"), "shard m-00002-of-00002.gguf is missing")
+	for phrase, second := range map[string][]byte{
+		"says that it is part 3":                      part("b", 2, 2, 2),
+		"says that it is one of 3 parts":              part("b", 1, 3, 2),
+		"a model of 5 tensors, but the shards hold 2": part("b", 1, 2, 5),
+		`both hold tensor "a"`:                        part("a", 1, 2, 2),
+		"is in the format safetensors":                safetensors("b", "data"),
+	} {
+		write(t, second, dir, "m-00002-of-00002.gguf")
+		checkRefused(t, mounted.Path("m"), "m-00002-of-00002.gguf", phrase)
+	}
+	write(t, part("b", 1, 2, 2), dir, "m-00002-of-00002.gguf")
+	checkContent(t, "data", mounted.Dir, "m/b.raw")
+}
