@@ -92,5 +92,5 @@ func unknown(head []byte, size int64) error {
 	if size < minSignedBytes {
 		return fmt.Errorf("the file is cut short, or holds no tensors: it has only the %d bytes %q: %w", size, head, format.ErrCorrupt)
 	}
-	return fmt.Errorf("no known format starts with the bytes % x (a raw mshadow tensor needs --format): %w", head[:8], format.ErrUnsupported)
+	return fmt.Errorf("offset 0: expected the start of a known format, found % x (a raw mshadow tensor needs --format): %w", head[:8], format.ErrUnsupported)
 }

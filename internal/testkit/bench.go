@@ -1,9 +1,15 @@
 package testkit
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
+	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // InTurns runs each contender once a round, so that all meet the same noise,
@@ -51,4 +57,34 @@ func printRow(what string, measured float64, target string, met bool) {
 		verdict = "MISSED"
 	}
 	fmt.Printf("| %s | %.4g | %s | %s |\n", what, measured, target, verdict)
+}
+
+// TimeRead returns how long it takes to read a file to its end in 1 MiB blocks.
+// flags are those of open, such as O_DIRECT.
+func TimeRead(t testing.TB, path string, flags int) time.Duration {
+	t.Helper()
+	block, err := unix.Mmap(-1, 0, 1<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	Must(t, err)
+	defer unix.Munmap(block) //nolint:errcheck // it was just mapped
+	return Timed(func() {
+		file, err := os.OpenFile(path, flags, 0)
+		Must(t, err)
+		defer file.Close()
+		for err == nil {
+			_, err = file.Read(block)
+		}
+		if !errors.Is(err, io.EOF) {
+			t.Fatal(err)
+		}
+	})
+}
+
+// Uncache drops a file from the page cache, so that the next read is a first one.
+// For a file of a mount, the source's own pages stay.
+func Uncache(t testing.TB, path string) {
+	t.Helper()
+	file, err := os.Open(path)
+	Must(t, err)
+	defer file.Close()
+	Must(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }

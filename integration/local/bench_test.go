@@ -1,0 +1,161 @@
+package local
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ndfs/internal/testkit"
+)
+
+const (
+	gib    = 1 << 30
+	mib    = 1 << 20
+	rounds = 7
+)
+
+// cachedContainer returns a file of so many 1 GiB tensors, in the page cache and
+// with nothing left to write back.
+func cachedContainer(b *testing.B, tensors int) string {
+	path := filepath.Join(b.TempDir(), "big.params")
+	testkit.WriteParams(b, path, testkit.Arrays(tensors, gib/4)...)
+	testkit.Must(b, open(b, path).Sync())
+	return path
+}
+
+func reading(b *testing.B, path string, flags int) func() time.Duration {
+	return func() time.Duration { return testkit.TimeRead(b, path, flags) }
+}
+
+func firstTime(b *testing.B, path string, run func() time.Duration) func() time.Duration {
+	return func() time.Duration {
+		testkit.Uncache(b, path)
+		return run()
+	}
+}
+
+// firstRead uses a new mount each time, so that not even the daemon has touched the pages.
+func firstRead(b *testing.B, container string, flags int) func() time.Duration {
+	return func() time.Duration {
+		m := testkit.Mount(b, container)
+		defer m.Unmount()
+		return testkit.TimeRead(b, m.Path("t0.npy"), flags)
+	}
+}
+
+func mountRclone(b *testing.B, source string) string {
+	dir := b.TempDir()
+	cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/rclone"), "mount", "--config", os.DevNull, "--read-only", source, dir)
+	testkit.Must(b, cmd.Start())
+	b.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
+	testkit.Eventually(b, "rclone's mount", func() bool { return testkit.IsMounted(dir) })
+	return dir
+}
+
+func BenchmarkRead(b *testing.B) {
+	container := cachedContainer(b, 1)
+	source := filepath.Dir(container)
+	testkit.Must(b, os.Link(container, filepath.Join(source, "ordinary")))
+	m, peer := testkit.Mount(b, source), filepath.Join(mountRclone(b, source), "big.params")
+	tensor := m.Path("big.params/t0.npy")
+	testkit.TimeRead(b, tensor, 0)
+
+	took := testkit.InTurns(rounds, reading(b, container, 0), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
+		reading(b, tensor, 0), reading(b, m.Path("ordinary"), 0), reading(b, m.Path("big.params/.ndfs/source"), 0),
+		firstTime(b, peer, reading(b, peer, 0)))
+	direct := took[0]
+	testkit.Figure("Reading the container directly, GiB/s", 1/direct)
+	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.20)
+	testkit.AtLeast("The same, against the aim of tuning", direct/took[1], 0.50)
+	testkit.AtLeast("The same, times rclone mount", took[6]/took[1], 5)
+	testkit.AtLeast("The same with O_DIRECT, of direct", direct/took[2], 0.30)
+	testkit.AtLeast("Tensor file, read again, of direct", direct/took[3], 0.70)
+	testkit.AtLeast("Ordinary file, of direct", direct/took[4], 0.90)
+	testkit.AtLeast(".ndfs/source, of direct", direct/took[5], 0.90)
+}
+
+func BenchmarkNumPyLoad(b *testing.B) {
+	container := cachedContainer(b, 1)
+	tensor, plain := testkit.Mount(b, container).Path("t0.npy"), filepath.Join(b.TempDir(), "plain.npy")
+	testkit.Output(b, testkit.Command(b, "dd", "bs=1M", "conv=fsync", "if="+tensor, "of="+plain))
+	timed := func(path, statement string) func() time.Duration {
+		script := "import numpy, sys, time\nstart = time.perf_counter()\n" + statement + "\nprint(time.perf_counter() - start)"
+		return func() time.Duration {
+			took, err := time.ParseDuration(strings.TrimSpace(testkit.Python(b, "-c", script, path)) + "s")
+			testkit.Must(b, err)
+			return took
+		}
+	}
+	const load, scan = "w = numpy.load(sys.argv[1])", "numpy.load(sys.argv[1], mmap_mode='r').view('u4').max()"
+	took := testkit.InTurns(rounds, timed(plain, load), firstTime(b, tensor, timed(tensor, load)), timed(tensor, load),
+		timed(plain, scan), firstTime(b, tensor, timed(tensor, scan)), timed(tensor, scan))
+	testkit.AtLeast("numpy.load, first time, of a plain .npy", took[0]/took[1], 1)
+	testkit.AtLeast("numpy.load, again, of a plain .npy", took[0]/took[2], 1)
+	testkit.Figure("Scan by mmap, first time, of a plain .npy", took[3]/took[4])
+	testkit.Figure("Scan by mmap, again, of a plain .npy", took[3]/took[5])
+}
+
+// listing times a mount and ls -l, and leaves the daemon's memory in bytes.
+func listing(b *testing.B, tensors int, memory *int64) func() time.Duration {
+	container := filepath.Join(b.TempDir(), "many.params")
+	testkit.WriteParams(b, container, testkit.Arrays(tensors, 2)...)
+	return func() time.Duration {
+		var m *testkit.Mounted
+		var lines int
+		took := testkit.Timed(func() {
+			m = testkit.Mount(b, container)
+			lines = strings.Count(testkit.Output(b, testkit.Command(b, "env", "LC_ALL=C", "ls", "-l", m.Dir)), ".npy\n")
+		})
+		if lines != tensors {
+			b.Fatalf("listed %d of %d tensors", lines, tensors)
+		}
+		*memory = testkit.ProcessBytes(b, m.Pid, "RssAnon")
+		m.Unmount()
+		return took
+	}
+}
+
+func BenchmarkListing(b *testing.B) {
+	took := testkit.InTurns(5, listing(b, 10_000, new(int64)), listing(b, 100_000, new(int64)))
+	testkit.Figure("Mount and ls -l of 100,000 tensors, seconds", took[1])
+	testkit.AtMost("The same, times 10,000", took[1]/took[0], 12)
+}
+
+func BenchmarkScaleTensors(b *testing.B) {
+	var small, large int64
+	took := testkit.InTurns(1, listing(b, 100_000, &small), listing(b, 1_000_000, &large))
+	testkit.AtMost("Mount and ls -l of a million tensors, times 100,000", took[1]/took[0], 10)
+	testkit.Figure("The daemon's anonymous memory then, MiB", float64(large)/mib)
+	testkit.AtMost("The same, times 100,000", float64(large)/float64(small), 10)
+}
+
+// BenchmarkScaleBytes drops each tensor after reading it, so that the container's
+// own pages are never pushed out.
+func BenchmarkScaleBytes(b *testing.B) {
+	memory := make(map[int]int64)
+	readAll := func(tensors int) func() time.Duration {
+		container := cachedContainer(b, tensors)
+		return func() (took time.Duration) {
+			m := testkit.Mount(b, container)
+			defer m.Unmount()
+			for i := range tensors {
+				tensor := m.Path(fmt.Sprintf("t%d.npy", i))
+				took += testkit.TimeRead(b, tensor, 0)
+				testkit.Uncache(b, tensor)
+				memory[i+1] = max(memory[i+1], testkit.ProcessBytes(b, m.Pid, "RssAnon"))
+			}
+			return took
+		}
+	}
+	took := testkit.InTurns(3, readAll(1), readAll(10))
+	testkit.AtMost("The daemon's anonymous memory after reading 4 GiB, MiB", float64(memory[4])/mib, 64)
+	testkit.AtMost("Reading a container of 10 GiB, times 1 GiB", took[1]/took[0], 10)
+	testkit.AtMost("The daemon's anonymous memory then, times 1 GiB", float64(memory[10])/float64(memory[1]), 10)
+}
