@@ -6,7 +6,9 @@ import hashlib
 import json
 import os
 import random
+import shutil
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 from unittest import mock
@@ -142,6 +144,27 @@ def training():
         save("training", value, protocols=(2, 3, 4, 5), metadata=metadata)
 
 
+def plain_part(value):
+    """The value without its tensors, and without the collections that held nothing else."""
+    if isinstance(value, torch.Tensor):
+        return ...
+    if isinstance(value, dict) and value:
+        parts = {str(key): plain_part(item) for key, item in value.items()}
+        return {key: part for key, part in parts.items() if part is not ...} or ...
+    return [plain_part(item) for item in value] if isinstance(value, (list, tuple)) else value
+
+
+def lightning():
+    file = shutil.copy(Path(__file__).with_name("lightning.ckpt"), folder)
+    value = torch.load(file)
+    best = next(key for key in value["callbacks"] if key.startswith("ModelCheckpoint"))
+    scores = [name for name, _ in tensors_of(value["callbacks"][best], ("callbacks", best))]
+    storages = [tensor.data_ptr() for _, tensor in tensors_of(value["callbacks"][best])]
+    firsts = {name: scores[storages.index(storage)] for name, storage in zip(scores, storages, strict=True)}
+    ties = {name: first for name, first in firsts.items() if name != first}
+    expect("lightning.ckpt", value, ties=ties, metadata=plain_part(value))
+
+
 def plain_values():
     pairs = {
         "huge": (-(2**100), -(2**100)),
@@ -205,6 +228,9 @@ def archives():
         "c": noise(torch.int16, 9)[2:],
     }
     save("small", value)
+    for name in "UPPER.PTH", "wrong.safetensors", "pytorch_model.bin":
+        shutil.copy(folder / "small-zip-2.pt", folder / name)
+        expect(name, value)
     rezip("small-zip-2.pt", "deflated.pt", compression=zipfile.ZIP_DEFLATED)
     rezip("small-zip-2.pt", "big-endian.pt", lambda name, data: b"big" if name == "byteorder" else data)
     torch.serialization.set_crc32_options(False)
@@ -212,6 +238,8 @@ def archives():
     torch.serialization.set_crc32_options(True)
     expect("no-crc.pt", value)
     torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)).save(folder / "torchscript.pt")
+    with tarfile.open(folder / "tar.pt", "w") as archive:
+        archive.add(folder / "small-zip-2.pt", "model.pt")
 
 
 save("types", {name: noise(getattr(torch, name), 3, 4) for name in COMMON + FLOAT8 + RARE})
@@ -225,6 +253,7 @@ save(
 )
 views()
 training()
+lightning()
 plain_values()
 strangers()
 archives()
