@@ -1,6 +1,9 @@
 package view
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // csr stores single values, row after row, with their columns in indices and
 // the start of each row in indptr.
@@ -18,19 +21,53 @@ func (c csr) announce(first, n int64) {
 	c.indptr.announce(row, (first+n-1)/c.width+2-row)
 }
 
-func (c csr) fill(ctx context.Context, dst []byte, first int64) (err error) {
+func (c csr) fill(ctx context.Context, dst []byte, first int64) error {
 	clear(dst)
 	n := int64(len(dst)) / c.values.size
 	s := scatter{csr: c, dst: dst, first: first, end: first + n, written: make([]uint64, (n+63)/64)}
-	var starts []int64
-	for row, endRow := first/c.width, (s.end-1)/c.width+1; row < endRow; row += int64(len(starts) - 1) {
+	return c.eachEntry(ctx, first/c.width, (s.end-1)/c.width+1, s.put)
+}
+
+func (c csr) check(ctx context.Context) error {
+	// While a row's columns rise, as they mostly do, none needs looking up.
+	var rising []int64
+	var others map[int64]bool
+	current := int64(0)
+	return c.eachEntry(ctx, 0, c.rows, func(row, column int64, _ []byte) error {
+		if row != current {
+			current, rising, others = row, rising[:0], nil
+		}
+		if len(rising) == 0 || column > rising[len(rising)-1] {
+			rising = append(rising, column)
+			return nil
+		}
+		if _, found := slices.BinarySearch(rising, column); found || others[column] {
+			return c.repeated(row, column)
+		}
+		if others == nil {
+			others = make(map[int64]bool)
+		}
+		others[column] = true
+		return nil
+	})
+}
+
+func (c csr) repeated(row, column int64) error {
+	return c.corrupt("row %d has two values in column %d", row, column)
+}
+
+// useEntry is given one stored value, which lies within the matrix.
+type useEntry func(row, column int64, value []byte) error
+
+func (c csr) eachEntry(ctx context.Context, row, endRow int64, use useEntry) (err error) {
+	for starts := []int64(nil); row < endRow; row += int64(len(starts) - 1) {
 		if starts, err = c.indptr.integers(ctx, starts, row, endRow+1); err != nil {
 			return err
 		}
 		if err := c.checkStarts(row, starts); err != nil {
 			return err
 		}
-		if err := s.rows(ctx, row, starts); err != nil {
+		if err := c.entriesOf(ctx, row, starts, use); err != nil {
 			return err
 		}
 	}
@@ -52,31 +89,26 @@ func (c csr) checkStarts(firstRow int64, starts []int64) error {
 	return nil
 }
 
-// scatter is one read of a csr, for the dense elements from first to end.
-type scatter struct {
-	csr
-	dst        []byte
-	first, end int64
-	written    []uint64 // a bit for each element of dst
-}
-
-// rows writes the rows from the given one, each of which ends where the next starts.
-func (s scatter) rows(ctx context.Context, row int64, starts []int64) (err error) {
-	size, position, end := s.values.size, starts[0], starts[len(starts)-1]
+// entriesOf visits the rows from the given one, each of which ends where the next starts.
+func (c csr) entriesOf(ctx context.Context, row int64, starts []int64, use useEntry) (err error) {
+	size, position, end := c.values.size, starts[0], starts[len(starts)-1]
 	values := make([]byte, min(end-position, indexBatch)*size)
 	var columns []int64
 	for position < end {
-		if columns, err = s.indices.integers(ctx, columns, position, end); err != nil {
+		if columns, err = c.indices.integers(ctx, columns, position, end); err != nil {
 			return err
 		}
-		if err := s.values.read(ctx, values[:int64(len(columns))*size], position); err != nil {
+		if err := c.values.read(ctx, values[:int64(len(columns))*size], position); err != nil {
 			return err
 		}
 		for i, column := range columns {
 			for position >= starts[1] {
 				row, starts = row+1, starts[1:]
 			}
-			if err := s.put(row, column, values[int64(i)*size:][:size]); err != nil {
+			if column < 0 || column >= c.width {
+				return c.corrupt("row %d has a value in column %d, outside the %d columns", row, column, c.width)
+			}
+			if err := use(row, column, values[int64(i)*size:][:size]); err != nil {
 				return err
 			}
 			position++
@@ -85,10 +117,15 @@ func (s scatter) rows(ctx context.Context, row int64, starts []int64) (err error
 	return nil
 }
 
+// scatter is one read of a csr, for the dense elements from first to end.
+type scatter struct {
+	csr
+	dst        []byte
+	first, end int64
+	written    []uint64 // a bit for each element of dst
+}
+
 func (s *scatter) put(row, column int64, value []byte) error {
-	if column < 0 || column >= s.width {
-		return s.corrupt("row %d has a value in column %d, outside the %d columns", row, column, s.width)
-	}
 	at := row*s.width + column
 	if at < s.first || at >= s.end {
 		return nil
@@ -96,7 +133,7 @@ func (s *scatter) put(row, column int64, value []byte) error {
 	at -= s.first
 	word, bit := &s.written[at/64], uint64(1)<<(at%64)
 	if *word&bit != 0 {
-		return s.corrupt("row %d has two values in column %d", row, column)
+		return s.repeated(row, column)
 	}
 	*word |= bit
 	copy(s.dst[at*s.values.size:], value)

@@ -80,6 +80,11 @@ func (r *rowSparse) place(ctx context.Context, dst []byte, first int64, rows []i
 	return nil
 }
 
+func (r *rowSparse) check(ctx context.Context) error {
+	_, err := r.checkedLandmarks(ctx)
+	return err
+}
+
 func (r *rowSparse) checkedLandmarks(ctx context.Context) ([]int64, error) {
 	select {
 	case r.checking <- struct{}{}:

@@ -12,33 +12,63 @@ import (
 // indexBatch is how many entries of an index are decoded at a time.
 const indexBatch = 4096
 
+// sparseLayout makes the dense form of a sparse tensor.
+type sparseLayout interface {
+	fill(ctx context.Context, dst []byte, first int64) error
+	announce(first, n int64)
+	// check reads all the indices.
+	check(ctx context.Context) error
+}
+
+// CheckIndices reads the indices of a sparse tensor, and reports what a read of
+// its dense form would. It costs what is stored, however large that form is.
+func CheckIndices(ctx context.Context, t *format.Tensor, locate Locator) error {
+	if t.Sparse == nil || t.Bytes() == 0 {
+		return nil
+	}
+	layout, err := openSparse(t, locate)
+	if err != nil {
+		return err
+	}
+	return layout.check(ctx)
+}
+
 // openDense returns the elements of a sparse tensor that is not empty.
 func openDense(t *format.Tensor, locate Locator) (array, error) {
-	size := t.DType.Size()
-	count := t.Bytes() / size
-	if t.Sparse.Values.Bytes() == 0 {
-		// MXNet leaves the indices of such a tensor undefined.
-		zeros := func(_ context.Context, dst []byte, _ int64) error { clear(dst); return nil }
-		return computed(count, size, zeros, func(_, _ int64) {}), nil
-	}
-	m := sparseMatrix{name: t.Name, rows: t.Shape[0], width: count / t.Shape[0]}
-	var err error
-	if m.values, err = openPart(&t.Sparse.Values, locate); err != nil {
-		return array{}, err
-	}
-	if m.indices, err = openPart(&t.Sparse.Indices, locate); err != nil {
-		return array{}, err
-	}
-	if t.Sparse.Indptr == nil {
-		r := newRowSparse(m)
-		return computed(count, size, r.fill, r.announce), nil
-	}
-	indptr, err := openPart(t.Sparse.Indptr, locate)
+	layout, err := openSparse(t, locate)
 	if err != nil {
 		return array{}, err
 	}
-	c := csr{m, indptr}
-	return computed(count, size, c.fill, c.announce), nil
+	return computed(t.Bytes()/t.DType.Size(), t.DType.Size(), layout.fill, layout.announce), nil
+}
+
+func openSparse(t *format.Tensor, locate Locator) (_ sparseLayout, err error) {
+	if t.Sparse.Values.Bytes() == 0 {
+		return zeros{}, nil
+	}
+	m := sparseMatrix{name: t.Name, rows: t.Shape[0], width: t.Bytes() / t.DType.Size() / t.Shape[0]}
+	if m.values, err = openPart(&t.Sparse.Values, locate); err != nil {
+		return nil, err
+	}
+	if m.indices, err = openPart(&t.Sparse.Indices, locate); err != nil {
+		return nil, err
+	}
+	if t.Sparse.Indptr == nil {
+		return newRowSparse(m), nil
+	}
+	indptr, err := openPart(t.Sparse.Indptr, locate)
+	return csr{m, indptr}, err
+}
+
+// zeros is a tensor that stores no values. MXNet leaves its indices undefined.
+type zeros struct{}
+
+func (zeros) announce(_, _ int64)         {}
+func (zeros) check(context.Context) error { return nil }
+
+func (zeros) fill(_ context.Context, dst []byte, _ int64) error {
+	clear(dst)
+	return nil
 }
 
 // sparseMatrix is what both sparse layouts store. All axes after the first are

@@ -3,13 +3,13 @@ package view
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"strings"
 	"testing"
 
 	"ndfs/format"
 	"ndfs/internal/cast"
 	"ndfs/internal/extent"
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/formattest"
 )
 
 // storage lays the parts of a sparse tensor one after another.
@@ -49,14 +49,16 @@ func csrOf(width int64, indptr []int64, indices ...int64) (*format.Tensor, exten
 	return t, extent.Bytes(s)
 }
 
+func checkIndices(t *testing.T, tensor *format.Tensor, stored extent.Extent) error {
+	return CheckIndices(t.Context(), tensor, func(span format.Span) extent.Extent { return stored.Slice(span.Offset, span.Length) })
+}
+
 func TestBadIndicesAreErrors(t *testing.T) {
 	refused := func(want string) func(*format.Tensor, extent.Extent) {
 		return func(tensor *format.Tensor, stored extent.Extent) {
 			file := open(t, Of(tensor), Raw, stored)
-			err := file.ReadFull(t.Context(), make([]byte, file.Length), 0)
-			if !errors.Is(err, format.ErrCorrupt) || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
+			formattest.CheckError(t, file.ReadFull(t.Context(), make([]byte, file.Length), 0), format.ErrCorrupt, want)
+			formattest.CheckError(t, checkIndices(t, tensor, stored), format.ErrCorrupt, want)
 		}
 	}
 	refused("indices[1] is 4, outside the 4 rows")(rowSparseOf(4, 0, 4))
@@ -66,6 +68,7 @@ func TestBadIndicesAreErrors(t *testing.T) {
 	refused("row 1 has a value in column 3, outside the 3 columns")(csrOf(3, []int64{0, 1, 2}, 0, 3))
 	refused("column -1, outside")(csrOf(3, []int64{0, 1}, -1))
 	refused("row 0 has two values in column 1")(csrOf(3, []int64{0, 3}, 1, 0, 1))
+	refused("row 1 has two values in column 0")(csrOf(3, []int64{0, 2, 5}, 1, 0, 2, 0, 0))
 	refused("indptr[1] is 9, outside the 2 values")(csrOf(3, []int64{0, 9, 2}, 0, 1))
 	refused("indptr[2] is 1 after 2")(csrOf(3, []int64{0, 2, 1, 2}, 0, 1))
 	refused("indptr[0] is 1")(csrOf(3, []int64{1, 2}, 0, 1))
@@ -75,6 +78,7 @@ func TestBadIndicesAreErrors(t *testing.T) {
 func TestSparseViews(t *testing.T) {
 	holds := func(op string, want []byte) func(*format.Tensor, extent.Extent) {
 		return func(tensor *format.Tensor, stored extent.Extent) {
+			testkit.Must(t, checkIndices(t, tensor, stored))
 			if got := readAll(t, open(t, apply(t, tensor, op), Raw, stored)); !bytes.Equal(got, want) {
 				t.Errorf("%v @%s: got % x, want % x", tensor.Shape, op, got, want)
 			}
