@@ -17,7 +17,9 @@ type Corners struct {
 	Columns []int64    `json:"columns"`
 	Values  [][]Number `json:"values"`
 
-	rowsLeftOut, columnsLeftOut bool
+	// The middle of a long axis is left out.
+	RowsLeftOut    bool `json:"-"`
+	ColumnsLeftOut bool `json:"-"`
 }
 
 // readCorners returns nil for an empty tensor.
@@ -32,8 +34,8 @@ func readCorners(ctx context.Context, t Tensor) (*Corners, error) {
 	}
 	c, item := new(Corners), make([]byte, dtype.Size())
 	var rows []int64
-	rows, c.rowsLeftOut = ends(raw.Length / dtype.Size() / width)
-	c.Columns, c.columnsLeftOut = ends(width)
+	rows, c.RowsLeftOut = ends(raw.Length / dtype.Size() / width)
+	c.Columns, c.ColumnsLeftOut = ends(width)
 	for _, row := range rows {
 		var values []Number
 		for _, column := range c.Columns {

@@ -14,7 +14,8 @@ type Histogram struct {
 	Edges  []float64 `json:"edges"`
 	Counts []int64   `json:"counts"`
 
-	integers bool // the edges are whole numbers, and the last is above all values
+	// Integers says that the edges are whole numbers, the last above all values.
+	Integers bool `json:"-"`
 }
 
 // histogram returns nil if no value is finite.
@@ -37,8 +38,8 @@ func (s sample) histogram(ctx context.Context, m moments) (*Histogram, error) {
 }
 
 func newHistogram(m moments, integers bool) *Histogram {
-	h := &Histogram{Edges: []float64{m.min}, integers: integers && m.magnitude() < exactIntegers/2}
-	if h.integers {
+	h := &Histogram{Edges: []float64{m.min}, Integers: integers && m.magnitude() < exactIntegers/2}
+	if h.Integers {
 		// Each bin covers as many integers, or the counts would show a false comb.
 		width := math.Ceil((m.max - m.min + 1) / maxBins)
 		for edge := m.min; edge <= m.max; edge += width {

@@ -1,5 +1,4 @@
-// Package inspect tells what is in a tensor: in figures, for a terminal or as
-// JSON, and in pictures.
+// Package inspect tells what is in a tensor: in figures and in pictures.
 //
 // It reads through views, in bounded memory and on all processors. Figures are
 // computed in float64 over the finite values, and are the same however many
@@ -41,8 +40,8 @@ type Report struct {
 	Corners    *Corners    `json:"corners,omitempty"`
 	// Error says why a tensor of a container has no statistics: it is corrupt.
 	Error string `json:"error,omitempty"`
-
-	magnitudes bool // the figures are of complex numbers
+	// Magnitudes says that the figures are of complex numbers.
+	Magnitudes bool `json:"-"`
 }
 
 // Bad reports whether the tensor is corrupt, or holds a NaN or an infinity.
@@ -112,7 +111,7 @@ func newReport(t Tensor) Report {
 	dtype := t.View.DType()
 	return Report{
 		Name: t.Name, DType: dtype.String(), Shape: append([]int64{}, t.View.Shape()...), Bytes: t.View.Bytes(),
-		magnitudes: dtype.Kind() == format.KindComplex,
+		Magnitudes: dtype.Kind() == format.KindComplex,
 	}
 }
 

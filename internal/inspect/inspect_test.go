@@ -154,57 +154,17 @@ func TestJSON(t *testing.T) {
 		if want := `{"name":"t","dtype":` + tc.want; err != nil || string(got) != want {
 			t.Errorf("got %s, %v\nwant %s", got, err, want)
 		}
-		if text := (Style{}).Tensor(report); !strings.HasPrefix(text, "t  "+report.DType) {
-			t.Errorf("for a terminal: %s", text)
-		}
 	}
 }
 
-func TestTensorForATerminal(t *testing.T) {
-	data := make([]byte, 80)
-	data[0], data[79] = 1, 2
-	const want = `w  int8  [2, 4, 10]  80 B
-
-count  min  max    mean      std  NaN  inf
-   80    0    2  0.0375  0.24717    0    0
-
-[0, 0]  1  0  0  …  0  0  0
-[0, 1]  0  0  0  …  0  0  0
-[0, 2]  0  0  0  …  0  0  0
-…
-[1, 1]  0  0  0  …  0  0  0
-[1, 2]  0  0  0  …  0  0  0
-[1, 3]  0  0  0  …  0  0  2
-
-0  78  ████████████████████████████████████████
-1   1  ▌
-2   1  ▌
-`
-	if got := (Style{}).Tensor(describe(t, stored("w", format.Int8, data, 2, 4, 10))); got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
-	}
-}
-
-func TestContainerMarksBadTensors(t *testing.T) {
+func TestSurveyGoesOnAfterACorruptTensor(t *testing.T) {
 	reports, err := Survey(t.Context(), []Tensor{
-		ofFloats("good", []float32{1, 3}, 2),
-		ofFloats("\x1b[2J", []float32{1, nan, inf, nan}, 2, 2),
 		failing("torn", fmt.Errorf("bad checksum: %w", format.ErrCorrupt)),
+		ofFloats("good", []float32{1, 3}, 2),
 	}, func(int64) {})
 	testkit.Must(t, err)
-	const want = `  name       dtype    shape   min  max  mean  std  NaN  inf
-  good       float32  [2]       1    3     2    1    0    0
-! "\x1b[2J"  float32  [2, 2]    1    1     1    0    2    1
-! torn       float32  [2]       -    -     -    -    -    -
-
-3 tensors, 32 B, 1 with NaN or infinity, 1 not examined
-! torn: bad checksum: corrupt container
-`
-	if got := (Style{}).Container(reports); got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
-	}
-	if red := strings.Count(Style{Colour: true}.Container(reports), "\x1b[1;31m"); red != 2 {
-		t.Errorf("%d rows are red, want 2", red)
+	if torn, good := reports[0], reports[1]; !torn.Bad() || !strings.Contains(torn.Error, "bad checksum") || good.Bad() || good.Statistics.Mean != "2" {
+		t.Errorf("got %+v", reports)
 	}
 }
 

@@ -1,4 +1,4 @@
-package inspect
+package main
 
 import (
 	"fmt"
@@ -8,55 +8,56 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"ndfs/internal/inspect"
 )
 
 // barCells is the width of a histogram's longest bar.
 const barCells = 40
 
-// Style says how text may be decorated.
-type Style struct{ Colour bool }
+// showStyle says how text may be decorated.
+type showStyle struct{ colour bool }
 
-func (s Style) alarm(text string, raised bool) string {
-	if s.Colour && raised {
+func (s showStyle) alarm(text string, raised bool) string {
+	if s.colour && raised {
 		return "\x1b[1;31m" + text + "\x1b[0m"
 	}
 	return text
 }
 
-// Tensor returns a report from Describe, for a terminal.
-func (s Style) Tensor(r Report) string {
-	lines := []string{fmt.Sprintf("%s  %s  %s  %s", printable(r.Name), r.DType, indexText(r.Shape), humanize.IBytes(uint64(r.Bytes))), ""}
+func (s showStyle) tensor(r inspect.Report) string {
+	lines := []string{fmt.Sprintf("%s  %s  %s  %s", printable(r.Name), r.DType, shapeString(r.Shape), sizeString(r.Bytes)), ""}
 	if r.Statistics == nil {
 		lines = append(lines, "No statistics: ndfs does not decode "+r.DType+".")
 	} else {
-		if r.magnitudes {
+		if r.Magnitudes {
 			lines = append(lines, "Figures are of the magnitudes.")
 		}
-		figures := align([][]string{append([]string{"count"}, figureNames...), append([]string{humanize.Comma(r.Statistics.Count)}, r.figures()...)}, 0)
+		figures := align([][]string{append([]string{"count"}, figureNames...), append([]string{humanize.Comma(r.Statistics.Count)}, figuresOf(r.Statistics)...)}, 0)
 		lines = append(lines, figures[0], s.alarm(figures[1], r.Bad()))
 	}
 	if r.Corners != nil {
-		lines = append(append(lines, ""), r.Corners.lines()...)
+		lines = append(append(lines, ""), cornerLines(r.Corners)...)
 	}
 	if r.Histogram != nil {
-		lines = append(append(lines, ""), r.Histogram.lines()...)
+		lines = append(append(lines, ""), histogramLines(r.Histogram)...)
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
 
-// Container returns the reports from Survey as a table, with the bad ones marked.
-func (s Style) Container(reports []Report) string {
+// container returns a table, with the bad ones marked.
+func (s showStyle) container(reports []inspect.Report) string {
 	rows := [][]string{append([]string{"  name", "dtype", "shape"}, figureNames...)}
 	var notes []string
-	var bytes uint64
+	var bytes int64
 	var nonFinite, unexamined int
 	for _, r := range reports {
 		mark := "  "
 		if r.Bad() {
 			mark = "! "
 		}
-		rows = append(rows, append([]string{mark + printable(r.Name), r.DType, indexText(r.Shape)}, r.figures()...))
-		bytes += uint64(r.Bytes)
+		rows = append(rows, append([]string{mark + printable(r.Name), r.DType, shapeString(r.Shape)}, figuresOf(r.Statistics)...))
+		bytes += r.Bytes
 		if r.Error != "" {
 			notes = append(notes, "! "+printable(r.Name)+": "+printable(r.Error))
 		}
@@ -70,7 +71,7 @@ func (s Style) Container(reports []Report) string {
 	for i, r := range reports {
 		lines[i+1] = s.alarm(lines[i+1], r.Bad())
 	}
-	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", plural(int64(len(reports)), "tensor"), humanize.IBytes(bytes), nonFinite)
+	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", count(len(reports), "tensor"), sizeString(bytes), nonFinite)
 	if unexamined > 0 {
 		summary += fmt.Sprintf(", %d not examined", unexamined)
 	}
@@ -79,19 +80,18 @@ func (s Style) Container(reports []Report) string {
 
 var figureNames = []string{"min", "max", "mean", "std", "NaN", "inf"}
 
-func (r *Report) figures() []string {
-	s := r.Statistics
+func figuresOf(s *inspect.Statistics) []string {
 	if s == nil {
 		return slices.Repeat([]string{"-"}, len(figureNames))
 	}
-	return []string{s.Min.brief(), s.Max.brief(), s.Mean.brief(), s.Std.brief(), humanize.Comma(s.NaN), humanize.Comma(s.Inf)}
+	return []string{brief(s.Min), brief(s.Max), brief(s.Mean), brief(s.Std), humanize.Comma(s.NaN), humanize.Comma(s.Inf)}
 }
 
 // briefDigits is how many digits of a fraction are worth a reader's time.
 const briefDigits = 5
 
 // brief rounds all but integers.
-func (n Number) brief() string {
+func brief(n inspect.Number) string {
 	text := string(n)
 	if text == "" {
 		return "-"
@@ -109,55 +109,55 @@ func (n Number) brief() string {
 	return strconv.FormatFloat(real(z), 'g', briefDigits, 64)
 }
 
-func (c *Corners) lines() []string {
+func cornerLines(c *inspect.Corners) []string {
 	var rows [][]string
 	for i, values := range c.Values {
 		row := []string{""}
 		if len(c.Rows[i]) > 0 {
-			row[0] = indexText(c.Rows[i])
+			row[0] = shapeString(c.Rows[i])
 		}
 		for _, value := range values {
-			row = append(row, value.brief())
+			row = append(row, brief(value))
 		}
-		if c.columnsLeftOut {
-			row = slices.Insert(row, 1+cornerSize, "…")
+		if c.ColumnsLeftOut {
+			row = slices.Insert(row, 1+len(values)/2, "…")
 		}
 		rows = append(rows, row)
 	}
-	if c.rowsLeftOut {
-		rows = slices.Insert(rows, cornerSize, []string{"…"})
+	if c.RowsLeftOut {
+		rows = slices.Insert(rows, len(rows)/2, []string{"…"})
 	}
 	return align(rows, 1)
 }
 
-func (h *Histogram) lines() []string {
-	edges, most := h.edgeTexts(), slices.Max(h.Counts)
-	single := h.integers && h.Edges[1] == h.Edges[0]+1 || h.Edges[1] == h.Edges[0]
+func histogramLines(h *inspect.Histogram) []string {
+	edges, most := edgeTexts(h), slices.Max(h.Counts)
+	single := h.Integers && h.Edges[1] == h.Edges[0]+1 || h.Edges[1] == h.Edges[0]
 	var rows [][]string
-	for bin, count := range h.Counts {
-		row := []string{edges[bin], "to", edges[bin+1], humanize.Comma(count)}
+	for bin, n := range h.Counts {
+		row := []string{edges[bin], "to", edges[bin+1], humanize.Comma(n)}
 		if single {
 			row = slices.Delete(row, 1, 3)
-		} else if h.integers {
+		} else if h.Integers {
 			row[2] = strconv.FormatFloat(h.Edges[bin+1]-1, 'f', 0, 64)
 		}
 		rows = append(rows, row)
 	}
 	lines := align(rows, 0)
-	for bin, count := range h.Counts {
-		if count > 0 {
-			lines[bin] += "  " + bar(float64(count)/float64(most))
+	for bin, n := range h.Counts {
+		if n > 0 {
+			lines[bin] += "  " + histogramBar(float64(n)/float64(most))
 		}
 	}
 	return lines
 }
 
 // edgeTexts prints the edges in as few digits as tell them apart.
-func (h *Histogram) edgeTexts() []string {
+func edgeTexts(h *inspect.Histogram) []string {
 	texts := make([]string, len(h.Edges))
 	for digits := briefDigits - 1; ; digits++ {
 		for i, edge := range h.Edges {
-			if texts[i] = strconv.FormatFloat(edge, 'g', digits, 64); h.integers {
+			if texts[i] = strconv.FormatFloat(edge, 'g', digits, 64); h.Integers {
 				texts[i] = strconv.FormatFloat(edge, 'f', 0, 64)
 			}
 		}
@@ -167,8 +167,8 @@ func (h *Histogram) edgeTexts() []string {
 	}
 }
 
-// bar is never empty, so that a lone outlier shows.
-func bar(share float64) string {
+// histogramBar is never empty, so that a lone outlier shows.
+func histogramBar(share float64) string {
 	eighths := max(int(share*barCells*8+0.5), 1)
 	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
 }
@@ -196,21 +196,4 @@ func align(rows [][]string, left int) []string {
 		lines[n] = strings.TrimRight(strings.Join(cells, "  "), " ")
 	}
 	return lines
-}
-
-func indexText(index []int64) string { return strings.ReplaceAll(fmt.Sprint(index), " ", ", ") }
-
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
-
-// printable keeps a stored name from sending control sequences to the terminal.
-func printable(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return text
-	}
-	return strconv.Quote(text)
 }

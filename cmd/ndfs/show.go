@@ -1,0 +1,181 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"image/png"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"ndfs/internal/inspect"
+	"ndfs/internal/tree"
+)
+
+func init() { register(newShowCommand) }
+
+type showFlags struct {
+	asJSON  bool
+	picture string
+}
+
+func newShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show PATH",
+		Short: "Describe or draw a tensor, or find a container's bad ones",
+		Long: `For a tensor or a view, print its type, shape, minimum, maximum, mean, standard
+deviation, counts of NaN and infinity, corner values and a histogram. For a
+container, print a row for each tensor, and mark with ! those that hold a NaN or
+an infinity.
+
+With --png, draw an image, a grid of images or filters, or a heat map, whichever
+the tensor's shape suggests.`,
+		Example: `  ndfs show resnet-0000.params
+  ndfs show resnet-0000.params/arg:fc_weight@0:10.npy --json
+  ndfs show t10k-images-idx3-ubyte.gz --png digits.png`,
+		Args: cobra.ExactArgs(1),
+	}
+	source, flags := addSourceFlags(cmd.Flags()), new(showFlags)
+	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&flags.picture, "png", "", "draw the tensor into `FILE`, or with - to standard output")
+	cmd.MarkFlagsMutuallyExclusive("json", "png")
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if cmd.Flags().Changed("png") && flags.picture == "" {
+			return wrongCallf("--png needs a file's name")
+		}
+		return source.eachPath(paths, func(r *resolver, path string) error { return flags.show(cmd.Context(), r, path) })
+	}
+	return cmd
+}
+
+func (f *showFlags) show(ctx context.Context, r *resolver, path string) error {
+	found, err := r.resolve(ctx, path)
+	if err != nil {
+		return err
+	}
+	selection, err := found.selectTensors(ctx)
+	if err != nil {
+		return err
+	}
+	defer selection.Close()
+	s := newShowing(selection)
+	defer s.bar.finish()
+	switch {
+	case f.picture != "" && len(s.tensors) != 1:
+		return wrongCallf("--png draws one tensor, and %s has %d: name one, as in %[1]s/NAME.npy", path, len(s.tensors))
+	case f.picture != "":
+		err = s.draw(ctx, f.picture)
+	case !selection.Whole || isLoneArray(selection):
+		err = s.describe(ctx, f.asJSON)
+	default:
+		err = s.survey(ctx, f.asJSON)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// isLoneArray is true of a file such as a .npy, but not of a list of one.
+func isLoneArray(s *tree.Selection) bool {
+	return !s.Named && len(s.Tensors) == 1 && s.Tensors[0].Name == "data"
+}
+
+// showing is one run of the command.
+type showing struct {
+	tensors []inspect.Tensor
+	bytes   int64
+	bar     progress
+	style   showStyle
+}
+
+func newShowing(selection *tree.Selection) *showing {
+	s := &showing{style: showStyle{colour: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == ""}}
+	for _, t := range selection.Tensors {
+		s.tensors = append(s.tensors, inspect.Tensor{Name: t.Name, View: t.View, Locate: selection.Locate})
+		s.bytes += t.View.Bytes()
+	}
+	s.bar = newProgress("reading", s.bytes)
+	return s
+}
+
+func (s *showing) advance(share float64) { s.bar.add(int64(share * float64(s.bytes))) }
+
+func (s *showing) describe(ctx context.Context, asJSON bool) error {
+	report, err := inspect.Describe(ctx, s.tensors[0], s.advance)
+	if s.bar.finish(); err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(os.Stdout, report)
+	}
+	_, err = fmt.Print(s.style.tensor(report))
+	return err
+}
+
+func (s *showing) survey(ctx context.Context, asJSON bool) error {
+	reports, err := inspect.Survey(ctx, s.tensors, s.bar.add)
+	if s.bar.finish(); err != nil {
+		return err
+	}
+	if asJSON {
+		err = printJSON(os.Stdout, map[string][]inspect.Report{"tensors": reports})
+	} else {
+		_, err = fmt.Print(s.style.container(reports))
+	}
+	corrupt := 0
+	for _, report := range reports {
+		if report.Error != "" {
+			corrupt++
+		}
+	}
+	if err == nil && corrupt > 0 {
+		return fmt.Errorf("%s could not be read", count(corrupt, "tensor"))
+	}
+	return err
+}
+
+func (s *showing) draw(ctx context.Context, file string) error {
+	if err := checkPictureFile(file); err != nil {
+		return err
+	}
+	picture, err := inspect.Draw(ctx, s.tensors[0], s.advance)
+	if s.bar.finish(); err != nil {
+		return err
+	}
+	var encoded bytes.Buffer
+	if err := png.Encode(&encoded, picture.Image); err != nil {
+		return err
+	}
+	if file == "-" {
+		fmt.Fprintln(os.Stderr, picture.Caption)
+		_, err := encoded.WriteTo(os.Stdout)
+		return err
+	}
+	if err := os.WriteFile(file, encoded.Bytes(), 0o666); err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s: %s\n", file, picture.Caption)
+	return err
+}
+
+// checkPictureFile keeps a slip of the hand from putting a picture over a checkpoint.
+func checkPictureFile(name string) error {
+	if name == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
+		return wrongCallf("standard output is a terminal: redirect it, or give --png a file")
+	}
+	if info, err := os.Stat(name); name == "-" || err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil // writing will tell what is wrong
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := png.DecodeConfig(file); err != nil {
+		return fmt.Errorf("%s exists and is not a PNG file: remove it, or choose another name", name)
+	}
+	return nil
+}
