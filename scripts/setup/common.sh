@@ -19,6 +19,12 @@ conda_env() {
 	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
+# go_tool PACKAGE@VERSION builds a program for this host into .tools/bin.
+go_tool() {
+	need go "see https://go.dev/doc/install"
+	env -u GOOS -u GOARCH GOBIN="$tools/bin" go install "$1"
+}
+
 # A script runs again only when its text has changed.
 stamp=$tools/$(basename "$0").done
 if cmp -s "scripts/setup/$(basename "$0")" "$stamp"; then exit 0; fi
