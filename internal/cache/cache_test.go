@@ -42,7 +42,9 @@ func (o *origin) fetch(ctx context.Context, w io.Writer, off, n int64) error {
 	if o.instead != nil {
 		return o.instead(ctx, w, o.data[off:off+n])
 	}
-	_, err := w.Write(o.data[off : off+n])
+	// As a socket does, it ends with a short piece.
+	cut := max(off, off+n-100)
+	_, err := io.Copy(w, struct{ io.Reader }{io.MultiReader(bytes.NewReader(o.data[off:cut]), bytes.NewReader(o.data[cut:off+n]))})
 	return err
 }
 

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -66,14 +65,26 @@ func (f *File) Lend(ctx context.Context, loan *extent.Loan, off, n int64) error 
 	if err := f.recentFailure(); err != nil {
 		return err
 	}
-	buffer := bytes.NewBuffer(loan.Buffer(n)[:0:n])
-	if err = f.object.Fetch(ctx, buffer, off, n); err == nil && int64(buffer.Len()) != n {
-		err = fmt.Errorf("fetched %d bytes of %d: %w", buffer.Len(), n, io.ErrUnexpectedEOF)
+	unfilled := filler(loan.Buffer(n))
+	if err = f.object.Fetch(ctx, &unfilled, off, n); err == nil && len(unfilled) > 0 {
+		err = fmt.Errorf("fetched %d bytes of %d: %w", n-int64(len(unfilled)), n, io.ErrUnexpectedEOF)
 	}
 	if err != nil && ctx.Err() == nil {
 		f.noteFailure(err)
 	}
 	return err
+}
+
+// filler is the part of a buffer that is yet to be written. Unlike a
+// bytes.Buffer, it never moves.
+type filler []byte
+
+func (f *filler) Write(p []byte) (int, error) {
+	if len(p) > len(*f) {
+		return 0, errTooLong
+	}
+	*f = (*f)[copy(*f, p):]
+	return len(p), nil
 }
 
 func (f *File) lendCached(ctx context.Context, loan *extent.Loan, off, n int64) error {
