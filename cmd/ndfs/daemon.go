@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path"
@@ -119,6 +121,11 @@ func (d *daemon) openSource(ctx context.Context, source location.Location) (err 
 	if source.Local() {
 		if err := unix.Access(root.Path, unix.X_OK); err != nil {
 			return fmt.Errorf("cannot enter %s: %w", source, err)
+		}
+	} else if source.Scheme == "hdfs" {
+		// Unlike a prefix on S3, a folder can be described to someone who may not enter it.
+		if _, err := d.catalog.Stat(ctx, path.Join(root.Path, statusPath)); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("cannot enter %s: %w", source, errors.Unwrap(err))
 		}
 	}
 	return nil
