@@ -215,13 +215,13 @@ func TestKerberos(t *testing.T) {
 		storetest.Holds(t, store, name+"2", data)
 	})
 	t.Run("keytab", func(t *testing.T) {
-		cluster.Realm.Keytab(t, file)
+		cluster.Realm.Keytab(t, file, time.Hour)
 		storetest.Holds(t, with(t, "KRB5_CLIENT_KTNAME="+file), name, data)
 	})
 	keys, err := os.ReadFile(file)
 	testkit.Must(t, err)
 	testkit.Must(t, os.WriteFile(file+".cut", keys[:len(keys)-9], 0o600))
-	cluster.Realm.Keytab(t, file+".newer")
+	cluster.Realm.Keytab(t, file+".newer", time.Hour)
 	plain := t.TempDir()
 	testkit.Must(t, os.WriteFile(plain+"/core-site.xml", []byte("<configuration/>"), 0o600))
 	for variable, cause := range map[string]string{

@@ -37,6 +37,8 @@ type Options struct {
 	HA bool
 	// Kerberos puts the cluster in a realm of its own, and encrypts its data connections.
 	Kerberos bool
+	// Optimised turns on the JVM's second compiler, which slows its start.
+	Optimised bool
 }
 
 // Cluster is one JVM that runs all the nodes.
@@ -92,6 +94,9 @@ func launch(t testing.TB, opts Options) *Cluster {
 	}
 	// Each datanode gives an address of its own as its name, and listens on 127.0.0.1. See Proxied.
 	flags, namenodes, hosts := []string{"-XX:TieredStopAtLevel=1"}, "1", []string{"127.0.0.2", "127.0.0.3"}
+	if opts.Optimised {
+		flags = nil
+	}
 	if opts.HA {
 		namenodes = "2"
 	}

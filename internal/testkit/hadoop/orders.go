@@ -66,13 +66,10 @@ func (c *Cluster) Put(t testing.TB, path string, data []byte) {
 	c.order(t, bytes.NewReader(data), "put", path, "2", fmt.Sprint(BlockSize))
 }
 
-// PutLarge copies a local file into one replica of blocks of Hadoop's usual size.
-func (c *Cluster) PutLarge(t testing.TB, path, local string) {
+// PutLarge is Put with one replica, in blocks of Hadoop's usual size.
+func (c *Cluster) PutLarge(t testing.TB, path string, data []byte) {
 	t.Helper()
-	file, err := os.Open(local)
-	testkit.Must(t, err)
-	defer file.Close()
-	c.order(t, file, "put", path, "1", fmt.Sprint(128<<20))
+	c.order(t, bytes.NewReader(data), "put", path, "1", fmt.Sprint(128<<20))
 }
 
 // Rewrite truncates a file and appends to it, so that it keeps its id.

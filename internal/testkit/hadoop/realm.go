@@ -13,7 +13,11 @@ import (
 	"ndfs/internal/testkit/server"
 )
 
-const realmName = "NDFS.TEST"
+const (
+	realmName = "NDFS.TEST"
+	// ClockSkew is how long a ticket is still accepted after it has expired.
+	ClockSkew = 3 * time.Second
+)
 
 // krb5Conf serves the KDC and its clients.
 const krb5Conf = `[libdefaults]
@@ -22,6 +26,7 @@ const krb5Conf = `[libdefaults]
   dns_lookup_realm = false
   dns_canonicalize_hostname = false
   rdns = false
+  clockskew = %[4]d
   udp_preference_limit = 1
 [realms]
   %[1]s = {
@@ -46,7 +51,7 @@ func startRealm(t testing.TB) *Realm {
 	addr, err := server.FreeAddress()
 	testkit.Must(t, err)
 	r := &Realm{dir}
-	testkit.Must(t, os.WriteFile(r.config(), fmt.Appendf(nil, krb5Conf, realmName, addr, dir), 0o600))
+	testkit.Must(t, os.WriteFile(r.config(), fmt.Appendf(nil, krb5Conf, realmName, addr, dir, ClockSkew/time.Second), 0o600))
 	r.run(t, "kdb5_util", "create", "-s", "-P", "master key of a test")
 	for _, principal := range []string{User, "hdfs/localhost", "HTTP/localhost"} {
 		r.run(t, "kadmin.local", "add_principal", "-randkey", "+requires_preauth", principal)
@@ -95,9 +100,11 @@ func (r *Realm) secure(t testing.TB, clients, servers map[string]string) {
 	servers["ignore.secure.ports.for.testing"] = "true"
 }
 
-// Keytab gives User a new key, and writes it to a file. Earlier keys stop working.
-func (r *Realm) Keytab(t testing.TB, file string) {
+// Keytab gives User a new key, and writes it to a file. Earlier keys stop
+// working, and tickets from now on have that lifetime.
+func (r *Realm) Keytab(t testing.TB, file string, lifetime time.Duration) {
 	t.Helper()
+	r.run(t, "kadmin.local", "modify_principal", "-maxlife", fmt.Sprintf("%.0fs", lifetime.Seconds()), User)
 	r.run(t, "kadmin.local", "ktadd", "-k", file+".new", User)
 	testkit.Must(t, os.Rename(file+".new", file))
 }
@@ -106,6 +113,6 @@ func (r *Realm) Keytab(t testing.TB, file string) {
 func (r *Realm) Kinit(t testing.TB, file string, lifetime time.Duration) {
 	t.Helper()
 	keytab := filepath.Join(r.dir, "kinit.keytab")
-	r.Keytab(t, keytab)
-	r.run(t, "kinit", "-k", "-t", keytab, "-c", "FILE:"+file, "-l", fmt.Sprintf("%.0fs", lifetime.Seconds()), User)
+	r.Keytab(t, keytab, lifetime)
+	r.run(t, "kinit", "-k", "-t", keytab, "-c", "FILE:"+file, User)
 }

@@ -51,6 +51,17 @@ type Counts struct {
 	ObjectRequests, ObjectBytes int64
 	// The faults injected.
 	Refused, Cut, Lost, Stalled, Corrupted int64
+	// Unreachable counts the clients for whom the server was down.
+	Unreachable int64
+}
+
+// Plus returns the totals of two proxies.
+func (c Counts) Plus(d Counts) Counts {
+	return Counts{
+		c.Requests + d.Requests, c.ObjectRequests + d.ObjectRequests, c.ObjectBytes + d.ObjectBytes,
+		c.Refused + d.Refused, c.Cut + d.Cut, c.Lost + d.Lost, c.Stalled + d.Stalled, c.Corrupted + d.Corrupted,
+		c.Unreachable + d.Unreachable,
+	}
 }
 
 // Proxy is safe for concurrent use, and stops when its test ends.
@@ -157,6 +168,7 @@ func (p *Proxy) connect(from net.Listener, client net.Conn) {
 	defer client.Close()
 	server, err := net.Dial("tcp", p.upstream)
 	if err != nil {
+		p.add(&p.counts.Unreachable, 1)
 		return
 	}
 	defer server.Close()

@@ -1,0 +1,128 @@
+package remote_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"golang.org/x/sync/errgroup"
+
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/minio"
+)
+
+// readLimit cuts short a run that is hopelessly slow.
+const readLimit = 12 * time.Second
+
+// piece is a range of a file. A negative offset counts from its end.
+type piece struct {
+	path   string
+	offset int64
+	want   []byte
+}
+
+// timedRead has another process read the pieces, by "read" or "mmap". A run that
+// was not cut short at readLimit must have found the right bytes.
+func timedRead(b *testing.B, how string, pieces ...piece) time.Duration {
+	b.Helper()
+	var ranges [][]any
+	var want uint32
+	for _, p := range pieces {
+		p.want = p.want[:len(p.want)&^3]
+		ranges = append(ranges, []any{p.path, p.offset, len(p.want)})
+		for i := 0; i < len(p.want); i += 4 {
+			want += binary.LittleEndian.Uint32(p.want[i:])
+		}
+	}
+	input, err := json.Marshal(ranges)
+	testkit.Must(b, err)
+	cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), "testdata/read.py", how, fmt.Sprint(readLimit.Seconds()))
+	cmd.Stdin = bytes.NewReader(input)
+	var seconds float64
+	var sum int64
+	if _, err := fmt.Sscan(testkit.Output(b, cmd), &seconds, &sum); err != nil || (sum >= 0 && sum != int64(want)) {
+		b.Fatalf("%s: the bytes add up to %d, want %d: %v", pieces[0].path, sum, want, err)
+	}
+	return min(time.Duration(seconds*float64(time.Second)), readLimit)
+}
+
+// rawGets fetches an object in 32 ranges side by side, and keeps nothing.
+func rawGets(b *testing.B, bucket *minio.Bucket, endpoint, key string, size int64) time.Duration {
+	const streams = 32
+	client := s3.New(bucket.Client.Options(), func(o *s3.Options) { o.BaseEndpoint = &endpoint })
+	return testkit.Timed(func() {
+		var gets errgroup.Group
+		for i := range int64(streams) {
+			gets.Go(func() error {
+				span := fmt.Sprintf("bytes=%d-%d", size*i/streams, size*(i+1)/streams-1)
+				out, err := client.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &bucket.Name, Key: &key, Range: aws.String(span)})
+				if err != nil {
+					return err
+				}
+				defer out.Body.Close()
+				// io.Discard would read 8 KiB at a time.
+				_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, out.Body, make([]byte, 256<<10))
+				return err
+			})
+		}
+		testkit.Must(b, gets.Wait())
+	})
+}
+
+// peer is another program that mounts a bucket.
+type peer struct {
+	name    string
+	command func(b *testing.B, bucket, endpoint, dir, scratch string) []string
+}
+
+var peers = []peer{
+	{"rclone", rclone()},
+	{"rclone, 16 streams of 4M", rclone("--vfs-read-chunk-streams", "16", "--vfs-read-chunk-size", "4M")},
+	{"s3fs", func(_ *testing.B, bucket, endpoint, dir, scratch string) []string {
+		return []string{"s3fs", bucket + ":/models", dir, "-f", "-o", "ro,use_path_request_style,url=" + endpoint + ",tmpdir=" + scratch}
+	}},
+}
+
+func rclone(flags ...string) func(*testing.B, string, string, string, string) []string {
+	return func(b *testing.B, bucket, endpoint, dir, _ string) []string {
+		return append([]string{
+			testkit.Tool(b, "conda/bin/rclone"), "mount", ":s3:" + bucket + "/models", dir, "--read-only", "--config", os.DevNull,
+			"--s3-provider", "Minio", "--s3-endpoint", endpoint,
+		}, flags...)
+	}
+}
+
+// mounted runs work on a fresh mount of the peer's.
+func (p peer) mounted(b *testing.B, bucket *minio.Bucket, endpoint string, work func(dir string)) {
+	dir, scratch := b.TempDir(), b.TempDir()
+	command := p.command(b, bucket.Name, endpoint, dir, scratch)
+	cmd := testkit.Command(b, command[0], command[1:]...)
+	cmd.Env = append(bucket.EnvVia(endpoint), "PATH="+os.Getenv("PATH"), "HOME="+scratch,
+		"RCLONE_S3_ACCESS_KEY_ID="+bucket.AccessKey, "RCLONE_S3_SECRET_ACCESS_KEY="+bucket.SecretKey,
+		"AWSACCESSKEYID="+bucket.AccessKey, "AWSSECRETACCESSKEY="+bucket.SecretKey)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	testkit.Must(b, cmd.Start())
+	defer func() {
+		if err := exec.Command("fusermount3", "-uz", dir).Run(); err != nil {
+			b.Errorf("unmounting %s: %v", p.name, err)
+		}
+		_ = cmd.Process.Kill() // with whatever it is still fetching
+		_ = cmd.Wait()
+	}()
+	testkit.Eventually(b, p.name+" to mount", func() bool {
+		_, err := os.Stat(filepath.Join(dir, modelName))
+		return err == nil
+	})
+	work(dir)
+}
