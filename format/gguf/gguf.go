@@ -37,7 +37,9 @@ func Match(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 // skipped. A long array in the metadata, such as a vocabulary, is summarised as
 // {"length": N, "first": [...]}, and floats that JSON lacks become strings.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
-	p := parser{Cursor: cursor.New(file, size), alignment: defaultAlignment}
+	ahead := &readAhead{file: file, size: size}
+	p := parser{Cursor: cursor.New(ahead, size), ahead: ahead, alignment: defaultAlignment}
+	p.MaxRead = stepBytes
 	p.container = &format.Container{Format: "gguf", Named: true}
 	p.readVersion()
 	tensors, pairs := p.Uint64("the number of tensors"), p.Uint64("the number of keys")
@@ -59,6 +61,7 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 
 type parser struct {
 	*cursor.Cursor
+	ahead     *readAhead
 	container *format.Container
 	alignment int64
 }

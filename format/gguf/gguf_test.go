@@ -110,7 +110,7 @@ func TestAVocabularyTakesFewRoundTrips(t *testing.T) {
 	remote := &formattest.Remote{ReaderAt: bytes.NewReader(data)}
 	_, err := Parse(remote, int64(len(data)))
 	testkit.Must(t, err)
-	if remote.RoundTrips > 4 {
+	if remote.RoundTrips > 3 {
 		t.Errorf("%d round trips for %d bytes", remote.RoundTrips, len(data))
 	}
 }

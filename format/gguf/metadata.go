@@ -130,6 +130,7 @@ func (p *parser) appendArray(out []byte, depth uint64) []byte {
 	if length <= maxWholeArray {
 		return p.appendItems(out, item, length, depth)
 	}
+	p.ahead.longArray(p.Pos(), length)
 	out = strconv.AppendInt(append(out, `{"length":`...), length, 10)
 	out = p.appendItems(append(out, `,"first":`...), item, shownOfArray, depth)
 	p.skipItems(item, length-shownOfArray, depth)

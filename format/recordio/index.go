@@ -2,10 +2,8 @@ package recordio
 
 import (
 	"bytes"
-	"cmp"
+	"hash/maphash"
 	"io"
-	"slices"
-	"sort"
 	"strconv"
 
 	"ndfs/format"
@@ -20,8 +18,9 @@ type Index struct {
 	// The keys lie end to end. Without any, a record's key is its position.
 	keys    []byte
 	keyEnds []int
-	// byKey holds the positions in the order of compareKeys, then of position.
-	byKey []int32
+	// slots is a hash table of positions plus one. A map would take several times the memory.
+	slots []int32
+	seed  maphash.Seed
 	// superseded holds the positions whose key a later record repeats.
 	superseded map[int]bool
 }
@@ -49,13 +48,8 @@ func (x *Index) Find(key string) (int, bool) {
 		i, err := strconv.Atoi(key)
 		return i, err == nil && i >= 0 && i < x.Len() && x.Key(i) == key
 	}
-	wanted := []byte(key)
-	after := sort.Search(len(x.byKey), func(n int) bool { return compareKeys(x.key(int(x.byKey[n])), wanted) > 0 })
-	if after == 0 {
-		return 0, false
-	}
-	i := int(x.byKey[after-1])
-	return i, bytes.Equal(x.key(i), wanted)
+	i := int(*x.slot([]byte(key))) - 1
+	return i, i >= 0
 }
 
 // Record locates the record at position i, with a read for each of its parts.
@@ -74,28 +68,24 @@ func (x *Index) key(i int) []byte {
 	return x.keys[x.keyEnds[i-1]:x.keyEnds[i]]
 }
 
-// compareKeys puts shorter keys first, so that the usual index, of ascending
-// numbers, is sorted already.
-func compareKeys(a, b []byte) int {
-	if len(a) != len(b) {
-		return cmp.Compare(len(a), len(b))
+// slot returns the key's place in the table, which holds 0 if it is absent.
+func (x *Index) slot(key []byte) *int32 {
+	for at := maphash.Bytes(x.seed, key); ; at++ {
+		slot := &x.slots[at%uint64(len(x.slots))]
+		if *slot == 0 || bytes.Equal(x.key(int(*slot)-1), key) {
+			return slot
+		}
 	}
-	return bytes.Compare(a, b)
 }
 
-func (x *Index) sortKeys() {
-	x.byKey = make([]int32, x.Len())
-	for i := range x.byKey {
-		x.byKey[i] = int32(i)
-	}
-	slices.SortFunc(x.byKey, func(a, b int32) int {
-		return cmp.Or(compareKeys(x.key(int(a)), x.key(int(b))), cmp.Compare(a, b))
-	})
-	x.superseded = map[int]bool{}
-	for n := 1; n < len(x.byKey); n++ {
-		if before := int(x.byKey[n-1]); bytes.Equal(x.key(before), x.key(int(x.byKey[n]))) {
-			x.superseded[before] = true
+func (x *Index) hashKeys() {
+	x.slots, x.seed, x.superseded = make([]int32, 2*x.Len()), maphash.MakeSeed(), map[int]bool{}
+	for i := range x.Len() {
+		slot := x.slot(x.key(i))
+		if *slot != 0 {
+			x.superseded[int(*slot)-1] = true
 		}
+		*slot = int32(i + 1)
 	}
 }
 

@@ -42,7 +42,7 @@ func ReadIndex(idx io.Reader, file io.ReaderAt, size int64) (*Index, error) {
 	if err := x.checkFurthest(file); err != nil {
 		return nil, err
 	}
-	x.sortKeys()
+	x.hashKeys()
 	return x, nil
 }
 
@@ -58,15 +58,18 @@ func (x *Index) addLine(line []byte) error {
 	if len(line) == 0 {
 		return nil
 	}
-	gap := bytes.LastIndexAny(line, "\t ")
-	off, err := strconv.ParseUint(string(line[gap+1:]), 10, 62)
-	if gap < 0 || err != nil {
+	key, digits, tabbed := bytes.Cut(line, []byte("\t"))
+	if !tabbed {
+		key, digits, _ = bytes.Cut(line, []byte(" "))
+	}
+	off, err := strconv.ParseUint(string(bytes.TrimSpace(digits)), 10, 62)
+	if err != nil {
 		return bounds.Corruptf("expected a key, a tab and an offset, found %.60q", line)
 	}
 	if off%alignment != 0 {
 		return bounds.Corruptf("offset %d is not a multiple of %d", off, alignment)
 	}
-	x.keys = append(x.keys, bytes.TrimSpace(line[:gap])...)
+	x.keys = append(x.keys, bytes.TrimSpace(key)...)
 	x.keyEnds = append(x.keyEnds, len(x.keys))
 	return x.addOffset(int64(off))
 }

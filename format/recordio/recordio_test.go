@@ -116,7 +116,7 @@ func TestEditedIndexReadsAsClean(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"mark and blanks":  "\ufeff\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
-		"spaces, no end":   strings.TrimSpace(strings.ReplaceAll(clean, "\t", "   ")),
+		"spaces, no end":   strings.TrimSpace(strings.ReplaceAll(clean, "7\t", "7   ")),
 		"PowerShell's way": string(formattest.Pack(le, utf16.Encode([]rune("\ufeff"+clean)))),
 	} {
 		x, err := indexed(idx, sample)
@@ -141,6 +141,11 @@ func TestBadIndex(t *testing.T) {
 		"\n\n":                  "is empty",
 		"0\t0\r\n\r\n1,16\r\n":  `line 3 of the .idx: expected a key, a tab and an offset, found "1,16"`,
 		"0\t-4":                 "expected a key",
+		"0\t1 016":              "expected a key",
+		"0\t4\t16":              "expected a key",
+		"0 4 16":                "expected a key",
+		"0\t0.0":                "expected a key",
+		"\"0\"\t\"0\"":          "expected a key",
 		"0\t6":                  "not a multiple of 4",
 		"0\t8":                  "expected a record's signature",
 		"a\t0\nb\t56\nc\t100\n": "cut short in record b, or the .idx is another file's: at least 36 bytes",

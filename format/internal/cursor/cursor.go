@@ -28,6 +28,8 @@ const (
 type Cursor struct {
 	// Order is little-endian unless changed.
 	Order binary.ByteOrder
+	// MaxRead bounds how far reads grow. It may be lowered.
+	MaxRead int64
 
 	file      io.ReaderAt
 	size, pos int64
@@ -38,7 +40,7 @@ type Cursor struct {
 
 // New returns a cursor at the start of a file of the given size.
 func New(file io.ReaderAt, size int64) *Cursor {
-	return &Cursor{Order: binary.LittleEndian, file: file, size: size}
+	return &Cursor{Order: binary.LittleEndian, MaxRead: maxRead, file: file, size: size}
 }
 
 // Pos returns the offset of the next byte.
@@ -95,7 +97,7 @@ func (c *Cursor) Bytes(n int64, what string) []byte {
 func (c *Cursor) fill(at, n int64) bool {
 	length := int64(firstRead)
 	if held := int64(len(c.window)); at <= c.windowAt+held+maxStride {
-		length = max(length, min(held*growth, maxRead))
+		length = max(length, min(held*growth, c.MaxRead))
 	}
 	length = min(max(length, n), c.size-at)
 	if int64(cap(c.window)) < length {
