@@ -70,6 +70,7 @@ func TestBadIndexIsNamed(t *testing.T) {
 		`shard "../two.safetensors" is not a file within the index's director`: edited("two", "../two"),
 		"line 7 is not valid JSON":                                             edited("\"\n  }", "\",\n  }"),
 		"line 5: expected a weight_map of file names, found a JSON number":     edited(`"two.safetensors"`, "2"),
+		"line 1 is not valid JSON":                                             "// by hand\n" + cleanIndex,
 		"the index is cut short":                                               cleanIndex[:70],
 		"expected a weight_map that names tensors":                             `{"weight_map": {}}`,
 	} {
@@ -77,6 +78,9 @@ func TestBadIndexIsNamed(t *testing.T) {
 		checkRefused(t, mounted.Path("model"), phrase)
 		checkFails(t, "ls", filepath.Join(dir, "model"), "model.index.json", phrase)
 	}
+	// Without a weight_map a file adds no directory, but it can be named outright.
+	checkFails(t, "ls", write(t, nil, dir, "model.index.json"), "the file is empty")
+	checkFails(t, "ls", write(t, []byte("<html>"), dir, "model.index.json"), "an HTML page")
 }
 
 func TestSetFollowsItsShards(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"ndfs/format"
+	"ndfs/internal/detect"
 	"ndfs/remote"
 )
 
@@ -72,6 +73,9 @@ func (c *Catalog) readManifest(ctx context.Context, file remote.Info) (*manifest
 }
 
 func parseManifest(text []byte) (*manifest, error) {
+	if err := detect.FailedDownload(text[:min(len(text), detect.HeadBytes)]); err != nil {
+		return nil, err
+	}
 	m := new(manifest)
 	if err := json.Unmarshal(text, m); err != nil {
 		return nil, fmt.Errorf("%s: %w", explainJSON(text, err), format.ErrCorrupt)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"ndfs/format"
 )
@@ -46,21 +47,42 @@ func accident(head []byte, size int64) error {
 	if len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 && head[2] != 0 && size >= minSignedBytes {
 		return fmt.Errorf("a Python pickle that torch.save did not write: %w", format.ErrUnsupported)
 	}
-	if what := failedDownload(head, size); what != "" {
+	if err := FailedDownload(head); err != nil {
+		return err
+	}
+	switch text := textOf(head); {
+	case strings.HasPrefix(text, "{"):
+		return fmt.Errorf("JSON text, not a file of tensors: %w", format.ErrCorrupt)
+	// The head may end within a character.
+	case len(text) >= minSignedBytes && utf8.ValidString(strings.TrimRight(text, string(utf8.RuneError))):
+		return fmt.Errorf("plain text, not a file of tensors: %w", format.ErrCorrupt)
+	}
+	return nil
+}
+
+// textOf returns "" for a head that has control characters.
+func textOf(head []byte) string {
+	if bytes.ContainsFunc(head, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }) {
+		return ""
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(head), "\ufeff"))
+}
+
+// FailedDownload returns an error if a file that starts with head stands in for
+// one that never arrived, whatever that was.
+func FailedDownload(head []byte) error {
+	if what := standIn(head); what != "" {
 		return fmt.Errorf("%s: %w", what, format.ErrCorrupt)
 	}
 	return nil
 }
 
-func failedDownload(head []byte, size int64) string {
-	text := strings.TrimSpace(strings.TrimPrefix(string(head), "\ufeff"))
-	switch {
-	case size == 0:
+func standIn(head []byte) string {
+	switch text := textOf(head); {
+	case len(head) == 0:
 		return "the file is empty"
 	case len(bytes.Trim(head, "\x00")) == 0:
 		return "the file starts with zeros where its header belongs; it is not completely written"
-	case strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }):
-		return ""
 	case lfsPointer.MatchString(text):
 		return "a Git LFS pointer" + detail(" to %s bytes", lfsPointer, text) + ", not the file itself; run git lfs pull"
 	case strings.HasPrefix(text, "/annex/objects/"):
@@ -69,10 +91,6 @@ func failedDownload(head []byte, size int64) string {
 		return "an HTML page" + detail(" (%.80q)", htmlTitle, text) + " was saved under the file's name"
 	case strings.HasPrefix(text, "<"):
 		return "an XML page" + detail(" (%.80s)", xmlCode, text) + " was saved under the file's name"
-	case strings.HasPrefix(text, "{"):
-		return "JSON text, not a file of tensors"
-	case size >= minSignedBytes && !strings.ContainsRune(text[:max(0, len(text)-3)], unicode.ReplacementChar):
-		return "plain text, not a file of tensors"
 	}
 	return ""
 }
