@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
@@ -19,6 +20,9 @@ const (
 	maxParts    = 10_000
 	// partMemory bounds the parts being filled and sent, while two fit in it.
 	partMemory = 48 << 20
+	// partGrace is how long an abandoned part is given to arrive. One that is hung
+	// up on may still be stored after the abort, and bring the upload back.
+	partGrace = 5 * time.Second
 )
 
 // writer fills one part while others travel. A file of one part is sent whole by Commit.
@@ -132,7 +136,10 @@ func (w *writer) sendPart() error {
 	data, index := w.filling, len(w.parts)
 	w.filling, w.parts = nil, append(w.parts, types.CompletedPart{})
 	w.senders.Go(func() error {
-		part, err := w.upload.putPart(w.sending, int32(index+1), data)
+		ctx, cancel := context.WithCancel(context.WithoutCancel(w.sending))
+		defer cancel()
+		defer context.AfterFunc(w.sending, func() { time.AfterFunc(partGrace, cancel) })()
+		part, err := w.upload.putPart(ctx, int32(index+1), data)
 		if err != nil {
 			return err
 		}
