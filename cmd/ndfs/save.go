@@ -157,7 +157,12 @@ func (o *saveOptions) publish(ctx context.Context, dest location.Location, file 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, w.Abort()) }()
+	defer func() {
+		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+			err = fmt.Errorf("%s was not saved: %w", dest, context.Cause(ctx))
+		}
+		err = errors.Join(err, w.Abort())
+	}()
 	bar := newProgress("saving", file.Size)
 	defer bar.finish()
 	if err := file.CopyTo(ctx, progressWriter{w, bar}); err != nil {
