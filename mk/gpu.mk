@@ -1,8 +1,8 @@
-.PHONY: fakecuda gpu-check
+.PHONY: fakecuda gpu-check nocgo
 
 FAKECUDA := internal/testkit/fakecuda/driver
 
-test-deps: fakecuda gpu-check
+test-deps: fakecuda gpu-check nocgo
 
 # The strict stand-in for the CUDA driver. For tests only: it is never installed.
 fakecuda: build/fakecuda/libcuda.so.1
@@ -22,3 +22,7 @@ gpu-check:
 	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o build/gpu-check/bin/ndfs ./cmd/ndfs
 	cp gpu-check/run gpu-check/*.py build/gpu-check
 	cp python/ndfs/*.py build/gpu-check/ndfs
+
+# The build that cannot stage, for the test that it says so.
+nocgo:
+	CGO_ENABLED=0 $(GO_BUILD) -o build/nocgo/ndfs ./cmd/ndfs

@@ -1,0 +1,93 @@
+package training
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/fakecuda"
+)
+
+// built returns a path beneath build/, which a target of the Makefile makes.
+func built(t *testing.T, target, path string) string {
+	t.Helper()
+	path = filepath.Join(testkit.Root(), "build", target, path)
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%v: run `make %s`", err, target)
+	}
+	return path
+}
+
+func TestWithoutCgo(t *testing.T) {
+	binary, s, machine := built(t, "nocgo", "ndfs"), localStore(t), fakecuda.New(t)
+	s.put("a.params", modelA)
+	socket := serve(t, binary, s.url, machine.Env)
+	testkit.Fails(t, testkit.Command(t, binary, "stage", "a.params", "--device=cuda:0", "--socket", socket), 1, "staging is unavailable", "CGO_ENABLED=0")
+	j, through := startJob(t, machine.Env...), fmt.Sprintf("socket=%q", socket)
+	j.fails(call("share", "a.params", through, onGPU), "staging is unavailable", "CGO_ENABLED=0")
+	j.holds(call("share", "a.params", through), 4, modelA)
+	j.holds(call("load", "a.params", through, onGPU), 0, modelA)
+}
+
+func TestGPUCheckAgainstTheDouble(t *testing.T) {
+	run := built(t, "gpu-check", "run")
+	var size int64
+	testkit.Must(t, filepath.Walk(filepath.Dir(run), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	}))
+	if size >= 40e6 {
+		t.Errorf("the folder takes %d bytes", size)
+	}
+	cmd := testkit.Command(t, run, "--mib=8")
+	cmd.Env = append(fakecuda.New(t).Env, "PATH=/usr/bin:/bin", "PYTHON="+testkit.Tool(t, "conda/bin/python"))
+	result := testkit.Fails(t, cmd, 3)
+	testkit.Contains(t, result.Stdout,
+		"passed  bytes of every type", "passed  two processes", "passed  a job cannot write", "passed  memory survives",
+		"passed  the budget", "NOT RUN torch takes", "NOT RUN staging against a pinned copy: the test double has no speed")
+	if strings.Contains(result.Stdout, "GB/s") {
+		t.Errorf("it gave a speed for the double:\n%s", result.Stdout)
+	}
+}
+
+func TestFineTuningExample(t *testing.T) {
+	example := func(name string, args ...string) string {
+		return testkit.Output(t, python(t, "conda", nil, append([]string{filepath.Join(testkit.Root(), "examples", name)}, args...)...))
+	}
+	dir := t.TempDir()
+	example("pretrain.py", dir)
+	m := testkit.Mount(t, dir)
+	printed := example("finetune.py", m.Dir, filepath.Join(dir, "tuned.safetensors"), "--workers=2")
+	var losses []float64
+	for _, match := range regexp.MustCompile(`loss (\S+)`).FindAllStringSubmatch(printed, -1) {
+		loss, err := strconv.ParseFloat(match[1], 64)
+		testkit.Must(t, err)
+		losses = append(losses, loss)
+	}
+	if len(losses) != 4 || !(losses[3] < losses[0]/2) {
+		t.Errorf("the loss does not halve:\n%s", printed)
+	}
+	testkit.Contains(t, testkit.Run(t, "ls", filepath.Join(dir, "tuned.safetensors")), "0.weight", "2.bias")
+}
+
+func TestMXNetRecipe(t *testing.T) {
+	_, section, _ := strings.Cut(string(testkit.ReadFile(t, filepath.Join(testkit.Root(), "docs/training.md"))), "### MXNet")
+	_, recipe, _ := strings.Cut(section, "```python")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	s := localStore(t)
+	s.put("a.params", modelA)
+	testkit.Run(t, "save", s.url+"/model.safetensors", s.url+"/a.params")
+	j := startJobIn(t, "mxnet")
+	j.do("%s", strings.ReplaceAll(recipe, "/mnt/m", s.mount(t, nil).Dir))
+	for _, variable := range []string{"params", "same"} {
+		j.holds("{name: array.asnumpy() for name, array in "+variable+".items()}", 0, modelA)
+	}
+}
