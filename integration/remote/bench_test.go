@@ -73,7 +73,7 @@ func (r race) against(what string, ours func() time.Duration, read func(path str
 	}
 	best := slices.Index(first, slices.Min(first))
 	medians := testkit.InTurns(rounds, ours, runs[best], func() time.Duration {
-		return rawGets(r.b, r.bucket, endpoint, "models/"+modelName, large().size())
+		return r.bucket.RawGets(r.b, endpoint, "models/"+modelName, large().size())
 	})
 	testkit.Figure(what+": "+peers[best].name+" in turns, seconds", medians[1])
 	testkit.Figure(what+": raw, seconds", medians[2])

@@ -2,21 +2,15 @@ package remote_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"golang.org/x/sync/errgroup"
 
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/minio"
@@ -55,29 +49,6 @@ func timedRead(b *testing.B, how string, pieces ...piece) time.Duration {
 		b.Fatalf("%s: the bytes add up to %d, want %d: %v", pieces[0].path, sum, want, err)
 	}
 	return min(time.Duration(seconds*float64(time.Second)), readLimit)
-}
-
-// rawGets fetches an object in 32 ranges side by side, and keeps nothing.
-func rawGets(b *testing.B, bucket *minio.Bucket, endpoint, key string, size int64) time.Duration {
-	const streams = 32
-	client := s3.New(bucket.Client.Options(), func(o *s3.Options) { o.BaseEndpoint = &endpoint })
-	return testkit.Timed(func() {
-		var gets errgroup.Group
-		for i := range int64(streams) {
-			gets.Go(func() error {
-				span := fmt.Sprintf("bytes=%d-%d", size*i/streams, size*(i+1)/streams-1)
-				out, err := client.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &bucket.Name, Key: &key, Range: aws.String(span)})
-				if err != nil {
-					return err
-				}
-				defer out.Body.Close()
-				// io.Discard would read 8 KiB at a time.
-				_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, out.Body, make([]byte, 256<<10))
-				return err
-			})
-		}
-		testkit.Must(b, gets.Wait())
-	})
 }
 
 // peer is another program that mounts a bucket.
