@@ -2,7 +2,6 @@ package save
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -34,21 +33,11 @@ func BenchmarkAsSafetensors(b *testing.B) {
 		return func() time.Duration {
 			m := testkit.Mount(b, string(f))
 			defer m.Unmount()
-			return testkit.Timed(func() { readAll(b, m.Path(name)) })
+			return testkit.TimeRead(b, m.Path(name), os.O_RDONLY)
 		}
 	}
 	seconds := testkit.InTurns(rounds, reading("one.params/t0.npy"), reading("model.params/.ndfs/as.safetensors"))
 	testkit.AtLeast("as.safetensors of 512 tensors, speed against one tensor file of 1 GiB", seconds[0]/seconds[1], 0.9)
-}
-
-func readAll(b *testing.B, path string) {
-	file, err := os.Open(path)
-	testkit.Must(b, err)
-	defer file.Close()
-	n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, make([]byte, 1<<20))
-	if err != nil || n < 1<<30 {
-		b.Fatalf("%s: read %d bytes, then %v", path, n, err)
-	}
 }
 
 func BenchmarkSave(b *testing.B) {

@@ -1,0 +1,207 @@
+package soak
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/hadoop"
+	"ndfs/internal/testkit/minio"
+	"ndfs/internal/testkit/proxy"
+	"ndfs/internal/testkit/server"
+	"ndfs/remote/hdfs"
+)
+
+const (
+	// cacheBytes is less than half of what a site holds.
+	cacheBytes   = 16 << 20
+	storeTimeout = 3 * time.Second
+	outageLength = 2 * storeTimeout
+	// aftermath is how long after an outage a job may still report it.
+	aftermath = 4 * storeTimeout
+)
+
+// site is one store's sources, their mount, and what its readers have seen.
+type site struct {
+	*testkit.Mounted
+	t    *testing.T
+	name string
+	put  func(name string, data []byte)
+	// data carries the files' bytes, and metadata whatever else the store says.
+	data, metadata []*proxy.Proxy
+	cacheDir       string
+	generations    []int // the latest of each source
+
+	mu        sync.Mutex
+	outageEnd time.Time
+	outcomes  map[string]int
+	checked   int64
+}
+
+func localSite(t *testing.T) *site {
+	dir := t.TempDir()
+	s := &site{t: t, name: "local", put: func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) }}
+	return s.mount(nil, dir)
+}
+
+func s3Site(t *testing.T) *site {
+	bucket := minio.NewBucket(t)
+	link := proxy.HTTP(t, bucket.Addr)
+	s := &site{t: t, name: "s3", data: []*proxy.Proxy{link}, put: func(name string, data []byte) { bucket.Put(t, "soak/"+name, data) }}
+	return s.mount(bucket.EnvVia(link.URL()), bucket.URL("soak"))
+}
+
+func hdfsSite(t *testing.T) *site {
+	cluster := hadoop.Shared(t)
+	dir, links := cluster.NewDir(t), cluster.Proxied(t)
+	s := &site{t: t, name: "hdfs", data: links.Datanodes, metadata: links.Namenodes}
+	// The cluster's own Put would show a file before it is whole.
+	server.Setenv(t, cluster.Env())
+	store, err := hdfs.New(cluster.Authority)
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	s.put = func(name string, data []byte) {
+		w, err := store.Create(t.Context(), dir+"/"+name, int64(len(data)), true)
+		testkit.Must(t, err)
+		_, err = w.Write(data)
+		testkit.Must(t, cmp.Or(err, w.Commit()))
+	}
+	return s.mount(links.Env, "hdfs://"+dir)
+}
+
+func (s *site) mount(env []string, source string) *site {
+	s.outcomes, s.generations, s.cacheDir = make(map[string]int), make([]int, plainMatrix.source+1), filepath.Join(s.t.TempDir(), "cache")
+	for source := range s.generations {
+		s.replace(source)
+	}
+	s.Mounted = testkit.MountEnv(s.t, env, source,
+		"--cache-dir", s.cacheDir, "--cache-size", fmt.Sprint(cacheBytes), "--timeout", storeTimeout.String())
+	return s
+}
+
+func (s *site) replace(source int) {
+	s.generations[source]++
+	name, data, err := sourceFile(context.Background(), source, s.generations[source])
+	testkit.Must(s.t, err)
+	s.put(name, data)
+}
+
+// pause reports whether the soak goes on.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (s *site) keepReplacing(ctx context.Context) {
+	for pause(ctx, rand.N(4*time.Second)) {
+		s.replace(rand.N(len(s.generations)))
+		s.note("replacements", 0)
+	}
+}
+
+// keepBreaking takes turns with faults that readers must not notice, and outages.
+func (s *site) keepBreaking(ctx context.Context) {
+	const middle = 100 << 10
+	flaky := proxy.Faults{Latency: 5 * time.Millisecond, RefuseEvery: 11, CutEvery: 7, Middle: middle, Only: proxy.IsObjectRead}
+	set := func(faults proxy.Faults) {
+		for _, link := range s.data {
+			link.Set(faults)
+		}
+	}
+	all := func(do func(*proxy.Proxy)) {
+		for _, link := range slices.Concat(s.data, s.metadata) {
+			do(link)
+		}
+	}
+	defer set(proxy.Faults{})
+	outages := []func(){
+		func() {
+			set(proxy.Faults{StallBody: true, Middle: middle})
+			pause(ctx, outageLength)
+		},
+		func() {
+			all((*proxy.Proxy).Down)
+			pause(ctx, outageLength)
+			all((*proxy.Proxy).Up)
+		},
+		func() {
+			set(proxy.Faults{StallReply: true})
+			pause(ctx, outageLength)
+		},
+	}
+	for turn := 0; pause(ctx, 5*time.Second); turn++ {
+		if set(flaky); !pause(ctx, aftermath) {
+			return
+		}
+		s.mu.Lock()
+		s.outageEnd = time.Now().Add(outageLength)
+		s.outcomes["outages"]++
+		s.mu.Unlock()
+		outages[turn%len(outages)]()
+		set(proxy.Faults{})
+	}
+}
+
+// note counts an outcome, and reports whether the promises allow it.
+func (s *site) note(outcome string, checked int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outcomes[outcome]++
+	s.checked += checked
+	switch outcome {
+	case failed:
+		return time.Since(s.outageEnd) < aftermath
+	case stale, busError:
+		return s.data != nil // replacing a local file by rename is exact
+	}
+	return true
+}
+
+// checkRecovered wants the latest generation of everything, once all is calm.
+func (s *site) checkRecovered() {
+	for source, latest := range s.generations {
+		m, path := plainMatrix, s.Path(plainFile)
+		if source != plainMatrix.source {
+			m.source = source
+			path = s.Path(containers[source], m.name()+".raw")
+		}
+		want := m.bytes(latest)
+		testkit.Eventually(s.t, "the latest "+path, func() bool {
+			got, err := os.ReadFile(path)
+			return err == nil && bytes.Equal(got, want)
+		})
+	}
+}
+
+// checkExercised fails a soak that proved nothing.
+func (s *site) checkExercised() {
+	var injected proxy.Counts
+	for _, link := range s.data {
+		counts := link.Counts()
+		injected.Refused, injected.Cut = injected.Refused+counts.Refused, injected.Cut+counts.Cut
+		injected.Stalled, injected.ObjectBytes = injected.Stalled+counts.Stalled, injected.ObjectBytes+counts.ObjectBytes
+	}
+	s.t.Logf("%s: %d MiB checked, %d MiB fetched; %d refusals, %d cuts and %d stalls injected; %v",
+		s.name, s.checked>>20, injected.ObjectBytes>>20, injected.Refused, injected.Cut, injected.Stalled, s.outcomes)
+	for _, kind := range append(kinds, "replacements") {
+		if s.outcomes[kind] == 0 {
+			s.t.Errorf("%s: nothing was counted under %q", s.name, kind)
+		}
+	}
+	if s.data != nil && (min(injected.Refused, injected.Cut, injected.Stalled) == 0 || injected.ObjectBytes < 2*cacheBytes) {
+		s.t.Errorf("%s: too few faults, or too little fetched to fill the cache", s.name)
+	}
+}
