@@ -10,12 +10,15 @@ VULNDB ?= https://vuln.go.dev
 
 .PHONY: install uninstall dist arm64 vulncheck
 
+# sudo's PATH often lacks Go, so `make && sudo make install` takes what was built.
+install: $(shell [ -x build/ndfs ] && ! command -v go >/dev/null || echo build)
+
 # The helper is no symbolic link, since none is right both inside DESTDIR and
 # on a host where /sbin is itself a link.
-install: build
+install:
 	packaging/layout.sh build/ndfs "$(DESTDIR)" "$(PREFIX)"
-	install -D -m 755 build/ndfs "$(DESTDIR)$(SBINDIR)/mount.ndfs" || \
-		{ echo "mount -t ndfs needs the helper there: run as root, or set SBINDIR to do without" >&2; exit 1; }
+	@install -D -v -m 755 build/ndfs "$(DESTDIR)$(SBINDIR)/mount.ndfs" || \
+		{ echo "mount -t ndfs needs its helper in /sbin: run as root, or set SBINDIR to do without" >&2; exit 1; }
 
 uninstall:
 	rm -f "$(DESTDIR)$(SBINDIR)/mount.ndfs"

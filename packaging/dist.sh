@@ -10,6 +10,7 @@ mkdir -p "$out"
 
 version=$("$binary" --version)
 version=${version##* }
+version=${version#v} # a Debian version starts with a digit
 arch=$(go env GOARCH)
 
 # oldest_libc prints the dependency, which a binary built without cgo lacks.

@@ -1,0 +1,128 @@
+package views
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ndfs/internal/testkit"
+)
+
+// numpy is testdata/reference.py, running.
+type numpy struct {
+	jobs    io.Writer
+	seconds io.Reader
+}
+
+func startNumPy(b *testing.B, file string) numpy {
+	cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), "testdata/reference.py", file)
+	cmd.Stderr = os.Stderr
+	jobs, err := cmd.StdinPipe()
+	testkit.Must(b, err)
+	seconds, err := cmd.StdoutPipe()
+	testkit.Must(b, err)
+	testkit.Must(b, cmd.Start())
+	b.Cleanup(func() {
+		_ = jobs.Close()
+		testkit.Must(b, cmd.Wait())
+	})
+	n := numpy{jobs, seconds}
+	n.answer(b)
+	flush(b, file)
+	return n
+}
+
+func (n numpy) answer(b *testing.B) time.Duration {
+	var seconds float64
+	_, err := fmt.Fscanln(n.seconds, &seconds)
+	testkit.Must(b, err)
+	return time.Duration(seconds * float64(time.Second))
+}
+
+func (n numpy) contender(b *testing.B, tensor, job string) func() time.Duration {
+	return func() time.Duration {
+		fmt.Fprintln(n.jobs, tensor, job)
+		return n.answer(b)
+	}
+}
+
+// flush keeps a new file's write-back out of the timings.
+func flush(b *testing.B, path string) {
+	file, err := os.Open(path)
+	testkit.Must(b, err)
+	defer file.Close()
+	testkit.Must(b, unix.Fdatasync(int(file.Fd())))
+}
+
+// command times the whole process, whose output goes to /dev/null.
+func command(b *testing.B, args ...string) func() time.Duration {
+	return func() time.Duration {
+		cmd := testkit.NDFS(b, args...)
+		cmd.Stderr = os.Stderr
+		return testkit.Timed(func() { testkit.Must(b, cmd.Run()) })
+	}
+}
+
+func BenchmarkAgainstNumPy(b *testing.B) {
+	dir := b.TempDir()
+	file := filepath.Join(dir, "weights.safetensors")
+	reference := startNumPy(b, file)
+	compare := func(what, tensor, job string, args ...string) {
+		seconds := testkit.InTurns(3, reference.contender(b, tensor, job), command(b, args...))
+		testkit.AtLeast(what+", speed as a multiple of NumPy's", seconds[0]/seconds[1], 1)
+	}
+	types := []string{"float32", "bfloat16", "float16"}
+	for _, from := range types {
+		for _, to := range types {
+			if from != to {
+				compare(fmt.Sprintf("Cast of 1 GiB of %s to %s", from, to), from, to, "cat", fmt.Sprintf("%s/%s@%s.raw", file, from, to))
+			}
+		}
+	}
+	compare("`show` of a 1 GiB tensor", "float32", "histogram", "show", file+"/float32.npy")
+
+	container := filepath.Join(dir, "one.safetensors")
+	testkit.Run(b, "save", container, file+"/float32.npy")
+	compare("`show` of a 1 GiB container", "float32", "figures", "show", container)
+}
+
+// drain returns how long it takes to read a file in blocks of 1 MiB, and its size.
+func drain(b *testing.B, path string) (took time.Duration, size int64) {
+	block := make([]byte, 1<<20)
+	took = testkit.Timed(func() {
+		file, err := os.Open(path)
+		testkit.Must(b, err)
+		defer file.Close()
+		size, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, block)
+		testkit.Must(b, err)
+	})
+	return took, size
+}
+
+func BenchmarkRowSlice(b *testing.B) {
+	file := filepath.Join(b.TempDir(), "a.params")
+	testkit.WriteParams(b, file, testkit.Arrays(1, 32768, 8192)...)
+	flush(b, file)
+
+	firstRead := func(name string) func() time.Duration {
+		return func() time.Duration {
+			m := testkit.Mount(b, file)
+			defer m.Unmount()
+			took, size := drain(b, m.Path(name))
+			return time.Duration(float64(took) * (1 << 30) / float64(size))
+		}
+	}
+	seconds := testkit.InTurns(9, firstRead("t0.npy"), firstRead("t0@7:-7.npy"))
+	testkit.AtLeast("Row slice, first read, speed as a share of the tensor file's", seconds[0]/seconds[1], 0.9)
+
+	url, env, counter := behindProxy(b, file)
+	m := testkit.MountEnv(b, env, url)
+	_, size := drain(b, m.Path("t0@12288:16384.npy"))
+	m.Unmount()
+	testkit.AtMost("One eighth of the rows from S3, MB fetched", float64(counter.Counts().ObjectBytes)/1e6, float64(int(fetchLimit(size)/1e5))/10)
+}
