@@ -3,6 +3,7 @@ package views
 import (
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -91,38 +92,25 @@ func BenchmarkAgainstNumPy(b *testing.B) {
 	compare("`show` of a 1 GiB container", "float32", "figures", "show", container)
 }
 
-// drain returns how long it takes to read a file in blocks of 1 MiB, and its size.
-func drain(b *testing.B, path string) (took time.Duration, size int64) {
-	block := make([]byte, 1<<20)
-	took = testkit.Timed(func() {
-		file, err := os.Open(path)
-		testkit.Must(b, err)
-		defer file.Close()
-		size, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, block)
-		testkit.Must(b, err)
-	})
-	return took, size
-}
-
 func BenchmarkRowSlice(b *testing.B) {
+	const rows, rowBytes = 32768, 4 * 8192
 	file := filepath.Join(b.TempDir(), "a.params")
-	testkit.WriteParams(b, file, testkit.Arrays(1, 32768, 8192)...)
+	testkit.WriteParams(b, file, testkit.Arrays(1, rows, rowBytes/4)...)
 	flush(b, file)
 
-	firstRead := func(name string) func() time.Duration {
+	local := testkit.Mount(b, file)
+	firstRead := func(name string, share float64) func() time.Duration {
 		return func() time.Duration {
-			m := testkit.Mount(b, file)
-			defer m.Unmount()
-			took, size := drain(b, m.Path(name))
-			return time.Duration(float64(took) * (1 << 30) / float64(size))
+			defer testkit.Uncache(b, local.Path(name))
+			return time.Duration(float64(testkit.TimeRead(b, local.Path(name), 0)) / share)
 		}
 	}
-	seconds := testkit.InTurns(9, firstRead("t0.npy"), firstRead("t0@7:-7.npy"))
+	seconds := testkit.InTurns(9, firstRead("t0.npy", 1), firstRead("t0@7:-7.npy", float64(rows-14)/rows))
 	testkit.AtLeast("Row slice, first read, speed as a share of the tensor file's", seconds[0]/seconds[1], 0.9)
 
 	url, env, counter := behindProxy(b, file)
-	m := testkit.MountEnv(b, env, url)
-	_, size := drain(b, m.Path("t0@12288:16384.npy"))
-	m.Unmount()
-	testkit.AtMost("One eighth of the rows from S3, MB fetched", float64(counter.Counts().ObjectBytes)/1e6, float64(int(fetchLimit(size)/1e5))/10)
+	remote := testkit.MountEnv(b, env, url)
+	testkit.TimeRead(b, remote.Path("t0@12288:16384.npy"), 0)
+	remote.Unmount()
+	testkit.AtMost("One eighth of the rows from S3, MB fetched", float64(counter.Counts().ObjectBytes)/1e6, math.Floor(fetchLimit(rows/8*rowBytes)/1e5)/10)
 }

@@ -7,6 +7,12 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 
+
+def save(name, tensors):
+    mx.nd.waitall()  # or MXNet may write a sparse tensor's shape before it has computed it
+    mx.nd.save(str(source / name), tensors)
+
+
 source, mount = map(Path, sys.argv[1:])
 rng = np.random.default_rng(1)
 dense = rng.standard_normal((3000, 200)).astype("float32")
@@ -16,7 +22,7 @@ tensors = {
     "empty_csr": mx.nd.sparse.zeros("csr", (9, 4)),
     "empty_rows": mx.nd.sparse.zeros("row_sparse", (9, 4)),
 }
-mx.nd.save(str(source / "sparse.params"), tensors)
+save("sparse.params", tensors)
 
 for name, tensor in tensors.items():
     array = tensor.asnumpy()
@@ -37,5 +43,5 @@ for name, tensor in tensors.items():
 print(len(tensors), "tensors agree")
 
 bad = source / "bad.params"
-mx.nd.save(str(bad), {"rows": mx.nd.sparse.row_sparse_array((np.ones((2, 5)), [1, 3]), shape=(4, 5))})
+save(bad.name, {"rows": mx.nd.sparse.row_sparse_array((np.ones((2, 5)), [1, 3]), shape=(4, 5))})
 bad.write_bytes(bad.read_bytes().replace(struct.pack("<2q", 1, 3), struct.pack("<2q", 1, 99)))
