@@ -63,7 +63,7 @@ func TestSignalsUnmountEvenWhenBusy(t *testing.T) {
 }
 
 func TestUnmountingWhatIsBusyOrStuckTakesForce(t *testing.T) {
-	needRoot(t)
+	testkit.NeedRoot(t)
 	m := testkit.Mount(t, checkpoints(t))
 	file := open(t, m.Path("model.params/arg:w.npy"))
 	testkit.Fails(t, testkit.NDFS(t, "unmount", m.Dir), 1, "busy", "--force")

@@ -8,41 +8,12 @@ import (
 	"ndfs/internal/testkit"
 )
 
-func needRoot(t testing.TB) {
-	t.Helper()
-	if os.Geteuid() != 0 {
-		t.Skip("needs root")
-	}
-}
-
-// sandboxPrelude gives the script a /dev/fuse of its own, and says how to act as
-// an ordinary user and how to expect a failure.
-const sandboxPrelude = `set -eu
-mount -t tmpfs tmpfs devices
-mknod -m 666 devices/fuse c 10 229
-mount --bind devices/fuse /dev/fuse
-as() { id=$1; shift; setpriv --reuid "$id" --regid "$id" --clear-groups env -i PATH="$PWD:/usr/bin:/bin" "$@"; }
-user() { as 65534 "$@"; }
-stranger() { as 1 "$@"; }
-fails() { if "$@" 2>&1; then echo "succeeded: $*" >&2; exit 1; fi; }
-`
-
-// inSandbox runs a script as root in namespaces of its own, so that its mounts
-// and processes end with it. It starts beside ndfs, src and mnt, all of which
-// belong to the ordinary user.
+// inSandbox runs a script in a testkit.Sandbox, beside src and mnt.
 func inSandbox(t *testing.T, script string, args ...string) string {
 	t.Helper()
-	needRoot(t)
 	dir := t.TempDir()
-	testkit.Must(t, os.Chmod(filepath.Dir(dir), 0o755))
 	testkit.Must(t, os.Rename(checkpoints(t), filepath.Join(dir, "src")))
-	const prepare = `mkdir mnt devices && cp "$1" ndfs && chown -R 65534 . && chmod -R a+rX .`
-	setUp := testkit.Command(t, "sh", "-c", prepare, "sh", testkit.Binary())
-	namespaces := []string{"--mount", "--propagation", "private", "--pid", "--fork", "--mount-proc", "--kill-child"}
-	run := testkit.Command(t, "unshare", append(append(namespaces, "bash", "-c", sandboxPrelude+script, "bash"), args...)...)
-	setUp.Dir, run.Dir = dir, dir
-	testkit.Output(t, setUp)
-	return testkit.Output(t, run)
+	return testkit.Sandbox(t, dir, script, args...)
 }
 
 func TestAnOrdinaryUserMountsThroughFusermount(t *testing.T) {

@@ -192,7 +192,7 @@ func TestReadsAtTheEdges(t *testing.T) {
 }
 
 func TestOrdinaryFilesBypassTheDaemon(t *testing.T) {
-	needRoot(t)
+	testkit.NeedRoot(t)
 	m := testkit.Mount(t, checkpoints(t))
 	served := func() int64 {
 		var status struct {
