@@ -61,14 +61,14 @@ var peers = []peer{
 	{"rclone", rclone()},
 	{"rclone, 16 streams of 4M", rclone("--vfs-read-chunk-streams", "16", "--vfs-read-chunk-size", "4M")},
 	{"s3fs", func(_ *testing.B, bucket, endpoint, dir, scratch string) []string {
-		return []string{"s3fs", bucket + ":/models", dir, "-f", "-o", "ro,use_path_request_style,url=" + endpoint + ",tmpdir=" + scratch}
+		return []string{"s3fs", bucket, dir, "-f", "-o", "ro,use_path_request_style,url=" + endpoint + ",tmpdir=" + scratch}
 	}},
 }
 
 func rclone(flags ...string) func(*testing.B, string, string, string, string) []string {
 	return func(b *testing.B, bucket, endpoint, dir, _ string) []string {
 		return append([]string{
-			testkit.Tool(b, "conda/bin/rclone"), "mount", ":s3:" + bucket + "/models", dir, "--read-only", "--config", os.DevNull,
+			testkit.Tool(b, "conda/bin/rclone"), "mount", ":s3:" + bucket, dir, "--read-only", "--config", os.DevNull,
 			"--s3-provider", "Minio", "--s3-endpoint", endpoint,
 		}, flags...)
 	}
@@ -92,8 +92,8 @@ func (p peer) mounted(b *testing.B, bucket *minio.Bucket, endpoint string, work 
 		_ = cmd.Wait()
 	}()
 	testkit.Eventually(b, p.name+" to mount", func() bool {
-		_, err := os.Stat(filepath.Join(dir, modelName))
+		_, err := os.Stat(filepath.Join(dir, "models", modelName))
 		return err == nil
 	})
-	work(dir)
+	work(filepath.Join(dir, "models"))
 }
