@@ -3,6 +3,7 @@ package formats
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -113,6 +114,12 @@ func TestDamagedMembersAreNotServed(t *testing.T) {
 	dir := t.TempDir()
 	write(t, deflated(npy(content), func(entry []byte) { entry[16]++ }), dir, "crc.npz")
 	write(t, deflated(pack(npy(content), content), func(entry []byte) { copy(entry[24:], pack(uint32(len(npy(content))))) }), dir, "bomb.npz")
+	var gzipped bytes.Buffer
+	packer := gzip.NewWriter(&gzipped)
+	_, err := packer.Write(idx(content))
+	testkit.Must(t, errors.Join(err, packer.Close()))
+	gzipped.Bytes()[gzipped.Len()-8]++
+	checkFails(t, "cat", write(t, gzipped.Bytes(), dir, "crc-ubyte.gz")+"/data.raw", "checksum")
 	stored := write(t, bytes.Replace(formattest.Zip(zip.Store, "w.npy", string(npy(content))), []byte("789"), []byte("987"), 1), dir, "stored.npz")
 	checkFails(t, "verify", stored, "CRC", "w.npy")
 

@@ -23,9 +23,10 @@ func BenchmarkListingFromS3(b *testing.B) {
 	link.Set(proxy.Faults{Latency: roundTrip, Bandwidth: 80e6})
 	for _, name := range []string{"w.safetensors", "w.pt", "legacy.pt", "w.gguf", "w.npz"} {
 		seconds := testkit.InTurns(5, func() time.Duration {
-			mounted := testkit.MountEnv(b, bucket.EnvVia(link.URL()), bucket.URL("models")).Dir
+			mounted := testkit.MountEnv(b, bucket.EnvVia(link.URL()), bucket.URL("models"))
+			defer mounted.Unmount()
 			link.Reset()
-			return timeListing(b, filepath.Join(mounted, name), tensors)
+			return timeListing(b, mounted.Path(name), tensors)
 		})
 		info, err := os.Stat(filepath.Join(dir, name))
 		testkit.Must(b, err)
@@ -50,21 +51,48 @@ func timeListing(b *testing.B, dir string, count int) time.Duration {
 }
 
 func BenchmarkScaleRecords(b *testing.B) {
-	var peakMiB float64
+	var peak float64
 	listing := func(count int) func() time.Duration {
 		path := writeNumbered(b, count)
 		return func() time.Duration {
 			mounted := testkit.Mount(b, filepath.Dir(path))
 			defer mounted.Unmount()
 			taken := timeListing(b, filepath.Join(mounted.Dir, "a.rec"), count)
-			peakMiB = max(peakMiB, float64(testkit.ProcessBytes(b, mounted.Pid, "VmHWM"))/(1<<20))
+			peak = max(peak, peakMiB(b, mounted))
 			return taken
 		}
 	}
 	seconds := testkit.InTurns(5, listing(100_000), listing(1_000_000))
 	testkit.Figure("Listing 1,000,000 records, seconds", seconds[1])
 	testkit.AtMost("Listing 1,000,000 records, times the time of 100,000", seconds[1]/seconds[0], 12)
-	testkit.AtMost("Listing 1,000,000 records, the daemon's peak MiB", peakMiB, 300)
+	testkit.AtMost("Listing 1,000,000 records, the daemon's peak MiB", peak, 300)
+}
+
+// BenchmarkRefusingLimits makes each file large enough for what it declares.
+func BenchmarkRefusingLimits(b *testing.B) {
+	const size = 64 << 30
+	dir := b.TempDir()
+	heads := map[string][]byte{
+		"tensors.params":     pack([]uint64{0x112, 0, 1e9}),
+		"tensors.gguf":       pack("GGUF", uint32(3), uint64(1e9), uint64(0)),
+		"name.gguf":          pack("GGUF", uint32(3), uint64(1), uint64(0), uint64(1<<30)),
+		"header.safetensors": pack(uint64(1<<31), `{"`),
+		"header.nd":          pack("\x93NUMPY\x02\x00", uint32(1<<31)),
+		"pickle.pt":          pack("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.\x80\x02X", uint32(1<<30)),
+		"rank-ubyte":         pack("\x00\x00\x08\xff"),
+	}
+	mounted := testkit.Mount(b, dir)
+	var slowest time.Duration
+	for name, head := range heads {
+		testkit.Must(b, os.Truncate(write(b, head, dir, name), size))
+		slowest = max(slowest, testkit.Timed(func() { checkRefused(b, mounted.Path(name), "over a limit") }))
+	}
+	testkit.AtMost("Refusing a header over the limits, slowest seconds", slowest.Seconds(), 1)
+	testkit.AtMost("Refusing a header over the limits, the daemon's peak MiB", peakMiB(b, mounted), 100)
+}
+
+func peakMiB(b *testing.B, mounted *testkit.Mounted) float64 {
+	return float64(testkit.ProcessBytes(b, mounted.Pid, "VmHWM")) / (1 << 20)
 }
 
 // BenchmarkPlainTensors times the first read through a mount. A second MXNet

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/minio"
+	"ndfs/internal/testkit/proxy"
 )
 
 func records(payloads ...string) (data []byte) {
@@ -55,7 +57,21 @@ func checkRecords(t *testing.T, mounted string) {
 		if got, want := loadArrays(t, arrays...), fmt.Sprintln("int64", keys)+fmt.Sprintln("float32", rows)+labels; got != want {
 			t.Errorf("%s: keys and labels:\n%swant:\n%s", name, got, want)
 		}
+		checkOddReads(t, dir, ".ndfs/keys.npy")
+		checkOddReads(t, dir, ".ndfs/labels.npy")
 	}
+}
+
+// checkOddReads bypasses the page cache, so that reads start and end within elements.
+func checkOddReads(t *testing.T, path ...string) {
+	t.Helper()
+	file, err := os.OpenFile(filepath.Join(path...), syscall.O_DIRECT, 0)
+	testkit.Must(t, err)
+	defer file.Close()
+	var got bytes.Buffer
+	_, err = io.CopyBuffer(struct{ io.Writer }{&got}, struct{ io.Reader }{file}, make([]byte, 7))
+	testkit.Must(t, err)
+	checkContent(t, got.String(), path...)
 }
 
 // loadArrays returns each file's type and elements by NumPy, as Go would print them.
@@ -90,6 +106,7 @@ func TestKeysOfAnEditedIndex(t *testing.T) {
 	if want := "<U10 [cats/größe 7 .a 7]\nfloat32 [[NaN] [NaN] [NaN] [NaN]]\n"; got != want {
 		t.Errorf("keys and labels = %q; want %q", got, want)
 	}
+	checkOddReads(t, mounted, ".ndfs/keys.npy")
 	testkit.Contains(t, testkit.Run(t, "ls", path), "4 records")
 	testkit.Contains(t, testkit.Run(t, "ls", "--json", path), `"recordio"`, `"records":4`)
 	if got := testkit.Run(t, "cat", path+"/7.bin"); got != "one!" {
@@ -137,6 +154,34 @@ func TestDamagedRecordSparesItsNeighbours(t *testing.T) {
 		t.Errorf("the damaged record gives %v; want EIO", err)
 	}
 	checkContent(t, "two!", mounted, "2.bin")
+}
+
+func TestRecordsOnS3AreFetchedWhenWanted(t *testing.T) {
+	const count = 600
+	payload := func(i int) string { return strings.Repeat(fmt.Sprintf("%5d", i), 8000) }
+	var rec, idx bytes.Buffer
+	for i := range count {
+		fmt.Fprintf(&idx, "%d\t%d\n", i, rec.Len())
+		rec.Write(records(payload(i)))
+	}
+	bucket := minio.NewBucket(t)
+	bucket.Put(t, "data/a.rec", rec.Bytes())
+	bucket.Put(t, "data/a.idx", idx.Bytes())
+	link := proxy.HTTP(t, bucket.Addr)
+	dir := testkit.MountEnv(t, bucket.EnvVia(link.URL()), bucket.URL("data")).Path("a.rec")
+
+	testkit.Names(t, dir)
+	testkit.Names(t, filepath.Join(dir, ".ndfs"))
+	checkContent(t, payload(300), dir, "300.bin")
+	if fetched := link.Counts().ObjectBytes; fetched > 200_000 {
+		t.Errorf("listing and one record of 40 kB fetched %d bytes", fetched)
+	}
+	for i := range count {
+		checkContent(t, payload(i), dir, fmt.Sprint(i, ".bin"))
+	}
+	if counts := link.Counts(); counts.ObjectRequests > count/4 || counts.ObjectBytes > int64(rec.Len()+idx.Len()) {
+		t.Errorf("a pass over %d records of %d bytes cost %+v", count, rec.Len(), counts)
+	}
 }
 
 // writeNumbered writes a data set whose records hold their own keys, as label and picture.
