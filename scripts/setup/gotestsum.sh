@@ -2,6 +2,5 @@
 # The test runner, which counts what ran and names what was skipped.
 . "$(dirname "$0")/common.sh"
 
-need go "see https://go.dev/dl/"
-GOBIN=$tools/bin go install gotest.tools/gotestsum@v1.13.0
+go_tool gotest.tools/gotestsum@v1.13.0
 mark_done
