@@ -118,7 +118,7 @@ func TestInstalling(t *testing.T) {
 tar -C /usr/local --strip-components 1 --no-overwrite-dir --keep-directory-symlink -xf "$from"
 ln -s /usr/local/bin/ndfs /sbin/mount.ndfs`, `make -C `+clone+` uninstall`)
 	})
-	t.Run("make install, and the client from a git URL", func(t *testing.T) {
+	t.Run("make install and the client from a git URL", func(t *testing.T) {
 		python := newPython(t, "git+"+url+"#subdirectory=python")
 		onAHost(t, python, clone, "/usr/local", `make -C "$from" install`, `make -C "$from" uninstall`)
 	})
