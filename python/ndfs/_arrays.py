@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import math
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy
@@ -13,7 +14,7 @@ from . import _dlpack
 from ._cuda import Device, DeviceMemory
 from ._dtypes import DType
 from ._errors import Error
-from ._memory import lies_in_shared_memory, read_fully
+from ._memory import allocate, lies_in_shared_memory, read_fully
 
 
 @dataclasses.dataclass
@@ -34,15 +35,19 @@ class Tensor:
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.size
 
-    def allocate(self, device: Device | None) -> None:
-        self.memory = device.allocate(self.size) if device else numpy.empty(self.size, numpy.uint8)
-
     def fill(self, at: int, descriptor: int, offset: int, length: int) -> None:
         assert self.memory is not None and 0 <= at <= self.size - length
         if isinstance(self.memory, DeviceMemory):
             self.memory.fill(at, descriptor, offset, length)
         else:
             read_fully(descriptor, offset, self.memory[at : at + length])
+
+
+def give_memory(tensors: list[Tensor], device: Device | None) -> None:
+    sizes = [tensor.size for tensor in tensors]
+    memories: Iterable[Any] = map(device.allocate, sizes) if device else allocate(sizes)
+    for tensor, memory in zip(tensors, memories, strict=True):
+        tensor.memory = memory
 
 
 class DeviceArray:

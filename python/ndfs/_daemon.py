@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from ._arrays import Tensor
+from ._arrays import Tensor, give_memory
 from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
@@ -62,7 +62,7 @@ def read(
         _ask(connection, "share" if share else "load", path, names)
         listing, mappings = _receive_listing(connection, copy_on_write)
         tensors = [_describe(entry) for entry in listing["tensors"]]
-        copied: dict[int, Tensor] = {}
+        copied: list[tuple[int, Tensor]] = []
         for tensor, entry in zip(tensors, listing["tensors"], strict=True):
             if tensor.same_as is not None:
                 continue
@@ -72,10 +72,9 @@ def read(
             elif share and tensor.size == 0:
                 tensor.memory = NOTHING
             else:
-                tensor.allocate(device)
-                if tensor.size > 0:
-                    copied[entry["at"]] = tensor
-        _Copying(connection, copied).run()
+                copied.append((entry["at"], tensor))
+        give_memory([tensor for _, tensor in copied], device)
+        _Copying(connection, {at: tensor for at, tensor in copied if tensor.size > 0}).run()
         return listing["named"], tensors
 
 

@@ -1,6 +1,8 @@
 """Memory that holds tensors. Each piece is given back when its last array is collected."""
 
+import contextlib
 import ctypes
+import functools
 import mmap
 import os
 import weakref
@@ -18,6 +20,7 @@ _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *3 * [ctypes.c_int], ct
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+_SMALL_BYTES = 256 << 10
 
 # The start and end of all memory that other jobs see too. CUDA gives hosts and devices one address space.
 _shared: dict[int, int] = {}
@@ -74,6 +77,37 @@ def map_file(descriptor: int, start: int, end: int, copy_on_write: bool) -> NDAr
     mapping = _Range(None, address + skipped, end - start, copy_on_write)
     mark_shared(mapping, address, size, lambda: _libc.munmap(address, size))
     return numpy.asarray(mapping)
+
+
+def allocate(sizes: list[int]) -> list[NDArray[numpy.uint8]]:
+    """Return private memory of each size.
+
+    Page faults cost more than the copy that fills it, so the larger pieces are cut from
+    one mapping that may use huge pages. Each is still given back by itself.
+    """
+    lengths = [-(-size // mmap.PAGESIZE) * mmap.PAGESIZE if size >= _SMALL_BYTES else 0 for size in sizes]
+    try:
+        arena = mmap.mmap(-1, max(sum(lengths), 1), mmap.MAP_PRIVATE)
+    except (OSError, OverflowError) as error:
+        raise MemoryError(f"cannot allocate {sum(sizes)} bytes for the tensors") from error
+    with contextlib.suppress(OSError):  # a kernel may have no huge pages
+        arena.madvise(mmap.MADV_HUGEPAGE)
+    address, start, pieces = numpy.frombuffer(arena, numpy.uint8).ctypes.data, 0, []
+    for size, length in zip(sizes, lengths, strict=True):
+        if length == 0:
+            pieces.append(numpy.empty(size, numpy.uint8))
+            continue
+        piece = _Range(arena, address + start, size, True)
+        when_collected(piece, functools.partial(_discard, arena, start, length))
+        pieces.append(numpy.asarray(piece))
+        start += length
+    return pieces
+
+
+def _discard(arena: mmap.mmap, start: int, length: int) -> None:
+    with contextlib.suppress(OSError):  # locked pages go with the whole mapping
+        arena.madvise(mmap.MADV_NOHUGEPAGE, start, length)  # or the kernel may fill the hole again
+        arena.madvise(mmap.MADV_DONTNEED, start, length)
 
 
 # Arrays without elements point here when they are shared, since no file holds them.

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from ._arrays import Tensor
+from ._arrays import Tensor, give_memory
 from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
@@ -86,7 +86,7 @@ class _Container:
                 ]
                 tensor = Tensor(stored_name, dtype, header["shape"], same_as)
                 if same_as is None:
-                    tensor.allocate(device)
+                    give_memory([tensor], device)
                     tensor.fill(0, file.fileno(), file.tell(), tensor.size)
                 return tensor
         except Error:

@@ -149,6 +149,27 @@ def test_nothing_leaks(any_mount, read):
     assert holdings() == before
 
 
+def test_each_loaded_tensor_is_freed_by_itself(mount, source, name):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    want = {"before": noise("uint8", 300_001), "large": noise("uint8", 32 << 20), "after": noise("int8", 300_001)}
+    torch.save(want, source / f"{name}.pt")
+    got = ndfs.load(mount / f"{name}.pt", framework="torch")
+    tail = got.pop("large")[-5:]
+    assert torch.equal(tail, want["large"][-5:])
+    before = resident()
+    del tail
+    assert before - resident() > 24 << 20
+    assert_same(got, {key: want[key] for key in ("before", "after")})
+
+
+def test_a_tensor_too_large_for_memory(any_mount, source, name):
+    torch.save({"w": torch.ones(1).expand(1 << 50)}, source / f"{name}.pt")
+    with pytest.raises(MemoryError):
+        ndfs.load(any_mount / f"{name}.pt")
+
+
 def test_threads(mount, model):
     with ThreadPoolExecutor(8) as pool:
         for got in pool.map(lambda read: read(mount / "model.pt"), 16 * [ndfs.load, ndfs.share]):

@@ -1,0 +1,147 @@
+package training
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/minio"
+	"ndfs/internal/testkit/proxy"
+)
+
+// checkpoint is 400 tensors that come to 1 GiB, as MXNet and safetensors write them.
+type checkpoint struct {
+	b                        *testing.B
+	dir, params, safetensors string
+	size                     int64
+	total                    float64
+	mxnet                    *job
+}
+
+func newCheckpoint(b *testing.B) checkpoint {
+	dir := b.TempDir()
+	c := checkpoint{b: b, dir: dir, params: dir + "/m.params", safetensors: dir + "/m.safetensors", mxnet: startJobIn(b, "mxnet")}
+	c.mxnet.do("import bench, mxnet as mx; mx.nd.save(%q, {k: mx.nd.array(v) for k, v in bench.weights().items()})", c.params)
+	writer := c.job()
+	writer.do("weights = bench.weights(); safetensors.numpy.save_file(weights, %q)", c.safetensors)
+	c.total = evaluate[float64](writer, "bench.total(weights)")
+	writer.kill()
+	syscall.Sync() // now, and not during someone's turn
+	info, err := os.Stat(c.params)
+	testkit.Must(b, err)
+	c.size = info.Size()
+	return c
+}
+
+func (c checkpoint) job(env ...string) *job {
+	j := startJob(c.b, env...)
+	j.do("import bench, safetensors.numpy")
+	return j
+}
+
+// timed returns a contender that times code, and then checks and frees the arrays that it made.
+func (c checkpoint) timed(j *job, code string) func() time.Duration {
+	return func() time.Duration {
+		took := j.do("arrays = %s", code).Seconds
+		if j == c.mxnet {
+			j.do("arrays = {name: array.asnumpy() for name, array in arrays.items()}")
+		}
+		if total := evaluate[float64](j, "bench.total(arrays)"); math.Abs(total/c.total-1) > 1e-6 {
+			c.b.Fatalf("%s adds up to %g, want %g", code, total, c.total)
+		}
+		j.do("del arrays")
+		return time.Duration(took * float64(time.Second))
+	}
+}
+
+func BenchmarkClient(b *testing.B) {
+	c := newCheckpoint(b)
+	m := testkit.Mount(b, c.dir)
+	for _, name := range testkit.Names(b, m.Dir) {
+		testkit.Names(b, m.Path(name))
+	}
+	c.share(m)
+	c.memory(m)
+	c.load(m)
+}
+
+func (c checkpoint) share(m *testkit.Mounted) {
+	const thenSum = "; bench.total(arrays)"
+	j := c.job()
+	seconds := testkit.InTurns(9,
+		c.timed(j, call("share", m.Path("m.params"))+thenSum),
+		c.timed(j, fmt.Sprintf("bench.plain_mmap(%q)", c.params)+thenSum))
+	testkit.Figure("share, then summing every tensor: seconds", seconds[0])
+	testkit.AtLeast("share, then summing every tensor: speed / plain mmap", seconds[1]/seconds[0], 0.9)
+}
+
+func (c checkpoint) memory(m *testkit.Mounted) {
+	jobs, before := make([]*job, 8), make([]float64, 8)
+	for i := range jobs {
+		jobs[i] = c.job()
+	}
+	for i, j := range jobs {
+		before[i] = evaluate[float64](j, "bench.private_bytes()")
+	}
+	for _, j := range jobs {
+		j.do("arrays = %s; bench.total(arrays)", call("share", m.Path("m.params")))
+	}
+	var most float64
+	for i, j := range jobs {
+		most = max(most, evaluate[float64](j, "bench.private_bytes()")-before[i])
+	}
+	for _, j := range jobs {
+		j.kill()
+	}
+	testkit.AtMost("8 processes share and read it all: largest growth of private memory, % of the checkpoint", 100*most/float64(c.size), 2)
+}
+
+func (c checkpoint) load(m *testkit.Mounted) {
+	j := c.job()
+	seconds := testkit.InTurns(5,
+		c.timed(j, call("share", m.Path("m.params"))),
+		c.timed(j, call("load", m.Path("m.params"))),
+		c.timed(c.mxnet, fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params)),
+		c.timed(j, call("load", m.Path("m.safetensors"))),
+		c.timed(j, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors)))
+	testkit.Figure("share of 400 tensors, untouched: milliseconds", 1000*seconds[0])
+	testkit.AtLeast("share of 400 tensors, untouched: speed / mx.nd.load", seconds[2]/seconds[0], 20)
+	testkit.Figure("load: seconds", seconds[1])
+	testkit.AtLeast("load: speed / mx.nd.load", seconds[2]/seconds[1], 1)
+	testkit.AtLeast("load: speed / safetensors.numpy.load_file", seconds[4]/seconds[3], 1)
+}
+
+func BenchmarkLoadFromS3(b *testing.B) {
+	c, bucket := newCheckpoint(b), minio.NewBucket(b)
+	bucket.PutFile(b, "models", c.dir)
+	syscall.Sync()
+	link := proxy.HTTP(b, bucket.Addr)
+	link.Set(proxy.Faults{Latency: 20 * time.Millisecond, Bandwidth: 80e6})
+	env := bucket.EnvVia(link.URL())
+	j, peer := c.job(), c.job(append(env, "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING=0", "PYTHONPATH="+
+		filepath.Join(testkit.Root(), "python")+":"+testkit.Tool(b, "runai"))...)
+	peer.do("load = bench.streamer()")
+	cold := func(name string) func() time.Duration {
+		return func() time.Duration {
+			cache := b.TempDir()
+			defer os.RemoveAll(cache) // before the kernel writes it out, during someone else's turn
+			m := testkit.MountEnv(b, env, bucket.URL("models"), "--cache-dir", cache)
+			defer m.Unmount()
+			testkit.Names(b, m.Path(name))
+			return c.timed(j, call("load", m.Path(name)))()
+		}
+	}
+	seconds := testkit.InTurns(3,
+		func() time.Duration { return bucket.RawGets(b, link.URL(), "models/m.params", c.size) },
+		cold("m.params"), cold("m.safetensors"),
+		c.timed(peer, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors"))))
+	testkit.Figure("load from S3: raw GETs, seconds", seconds[0])
+	testkit.AtLeast("load from S3, .params: speed / raw GETs", seconds[0]/seconds[1], 0.55)
+	testkit.AtLeast("load from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[2], 0.55)
+	testkit.Figure("runai-model-streamer from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[3])
+}

@@ -1,0 +1,51 @@
+"""What the benchmarks time, beside the client's own calls."""
+
+import mmap
+import os
+
+import numpy
+
+TENSORS, SHAPE = 400, (656, 1024)
+TENSOR_BYTES = 4 * SHAPE[0] * SHAPE[1]
+
+
+def weights():
+    values = numpy.random.default_rng(0).standard_normal(SHAPE, numpy.float32)
+    return {f"t{i}": values + i for i in range(TENSORS)}
+
+
+def total(arrays):
+    return sum(float(array.sum()) for array in arrays.values())
+
+
+def plain_mmap(path):
+    """The tensors of the .params file, found without ndfs."""
+    list_header, array_header = 24, 40
+    with open(path, "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    starts = (list_header + array_header + i * (array_header + TENSOR_BYTES) for i in range(TENSORS))
+    return {f"t{i}": numpy.ndarray(SHAPE, numpy.float32, mapping, start) for i, start in enumerate(starts)}
+
+
+def private_bytes():
+    """Pages that no other process maps, and the page tables."""
+    kib = 0
+    for name, fields in (("smaps_rollup", ("Private_Clean", "Private_Dirty")), ("status", "VmPTE")):
+        with open(f"/proc/self/{name}") as file:
+            kib += sum(int(line.split()[1]) for line in file if line.startswith(fields))
+    return kib << 10
+
+
+def streamer():
+    """Return a function that loads with runai-model-streamer."""
+    for name in [name for name, value in os.environ.items() if name.startswith("AWS_") and not value]:
+        del os.environ[name]  # boto3 takes an empty value for a setting
+    from runai_model_streamer import SafetensorsStreamer
+
+    def load(url):
+        with SafetensorsStreamer() as stream:
+            stream.stream_file(url)
+            # Its tensors lie in a buffer that it uses again.
+            return {name: tensor.clone().numpy() for name, tensor in stream.get_tensors()}
+
+    return load
