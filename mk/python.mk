@@ -1,6 +1,8 @@
 .PHONY: test-python lint-python
 
-PYTHON_BIN := .tools/conda/bin
+PYTHON_BIN := $(TOOLS)/conda/bin
+PYTHON_FILES = $(patsubst ./%,%,$(shell find . \( -name '.?*' -o -name build \) -prune -o -name '*.py' -print))
+PYTHON_TESTS = $(foreach file,$(PYTHON_FILES),$(if $(findstring /testdata/,$(file))$(findstring /tests/,$(file)),$(file)))
 
 test-extra: test-python
 lint-extra: lint-python
@@ -8,8 +10,9 @@ lint-extra: lint-python
 test-python: build fakecuda
 	$(PYTHON_BIN)/pytest -q python
 
-# Scripts in testdata folders are part of tests, and need no annotations.
+# Tests need no annotations, and some import what only another interpreter has.
 lint-python:
-	$(PYTHON_BIN)/ruff check .
-	$(PYTHON_BIN)/ruff format --check --quiet .
-	$(PYTHON_BIN)/mypy --strict --allow-untyped-calls python/ndfs examples gpu-check
+	$(PYTHON_BIN)/ruff check --quiet .
+	@$(PYTHON_BIN)/ruff format --check --quiet $(PYTHON_FILES)
+	@$(PYTHON_BIN)/mypy --strict --allow-untyped-calls $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
+	@$(PYTHON_BIN)/mypy --cache-dir .mypy_cache/tests --explicit-package-bases --no-site-packages --ignore-missing-imports $(PYTHON_TESTS)

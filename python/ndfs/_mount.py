@@ -20,6 +20,7 @@ from ._errors import Error
 from ._workers import copiers
 
 _NPY_PREAMBLE = struct.Struct("<8xH")
+_REPLACED = "it was replaced while it was read"
 
 
 def read(path: str, names: list[str] | None, device: Device | None) -> tuple[bool, list[Tensor]]:
@@ -30,20 +31,15 @@ def read(path: str, names: list[str] | None, device: Device | None) -> tuple[boo
             raise Error(f"{path} is one tensor, and names select from a container")
         path, file = os.path.split(os.path.realpath(path))
         names = [file.rpartition(".")[0]]
-    # All is opened from this directory, which belongs to one version of the container.
-    directory = os.open(path, os.O_PATH)
-    try:
-        return _Container(path, directory).read(names, device)
-    finally:
-        os.close(directory)
+    return _Container(path).read(names, device)
 
 
 class _Container:
-    def __init__(self, path: str, directory: int) -> None:
-        self._path, self._directory = path, directory
+    def __init__(self, path: str) -> None:
+        self._path = path
 
     def read(self, names: list[str] | None, device: Device | None) -> tuple[bool, list[Tensor]]:
-        index = self._index()
+        version, index = self._index()
         entries = {entry["file"].removesuffix(".npy"): entry for entry in index["tensors"]}
         stems = {entry["name"]: stem for stem, entry in reversed(entries.items())}
         wanted = list(entries) if names is None else names
@@ -52,32 +48,33 @@ class _Container:
             jobs = []
             for position, name in enumerate(wanted):
                 stem, _, operations = name.partition("@")
-                if stem not in entries:
-                    raise Error(errno.ENOENT, f"{self._path} has no tensor {stem!r}")
+                if stem not in entries or "/" in name:
+                    raise Error(errno.ENOENT, f"{self._path} has no tensor {name!r}")
                 original = stems.get(entries[stem].get("same_as"), stem)
                 first = firsts.setdefault((original, operations), position)
                 same_as = None if first == position else first
                 jobs.append(
                     pool.submit(self._tensor, name, _stored_name(stem, entries[stem]), same_as, device)
                 )
-            return index["named"], [job.result() for job in jobs]
+            tensors = [job.result() for job in jobs]
+        # Each file was opened at the version of its moment, and a new version has new inodes.
+        if self._index()[0] != version:
+            raise Error(errno.ESTALE, f"{self._path}: {_REPLACED}")
+        return index["named"], tensors
 
-    def _open(self, name: str, flags: int = os.O_RDONLY) -> int:
-        return os.open(name, flags, dir_fd=self._directory)
-
-    def _index(self) -> Any:
+    def _index(self) -> tuple[int, Any]:
         try:
-            with open(".ndfs/index.json", "rb", opener=self._open) as file:
-                index = json.load(file)
+            with open(f"{self._path}/.ndfs/index.json", "rb") as file:
+                version, index = os.fstat(file.fileno()).st_ino, json.load(file)
         except OSError as error:
             raise self._explained(error, "it is not a container") from error
-        if "tensors" not in index or index["format"] == "recordio":
+        if "records" in index:
             raise Error(f"{self._path} holds records, not tensors")
-        return index
+        return version, index
 
     def _tensor(self, name: str, stored_name: str, same_as: int | None, device: Device | None) -> Tensor:
         try:
-            with open(f"{name}.npy", "rb", buffering=0, opener=self._open) as file:
+            with open(f"{self._path}/{name}.npy", "rb", buffering=0) as file:
                 (length,) = _NPY_PREAMBLE.unpack(file.read(_NPY_PREAMBLE.size))
                 text, _, comment = file.read(length).decode().partition("#")
                 header = ast.literal_eval(text)
@@ -96,10 +93,10 @@ class _Container:
 
     def _explained(self, error: OSError, if_missing: str) -> Error:
         try:
-            with open(".ndfs/error", errors="replace", opener=self._open) as file:
+            with open(f"{self._path}/.ndfs/error", errors="replace") as file:
                 return Error(errno.EIO, f"{self._path}: {file.read().strip()}")
         except OSError:
-            reasons = {errno.ENOENT: if_missing, errno.ESTALE: "it was replaced while it was read"}
+            reasons = {errno.ENOENT: if_missing, errno.ESTALE: _REPLACED}
             reason = reasons.get(error.errno or 0, f"{error.strerror}: `ndfs status` says why")
             return Error(error.errno, f"{self._path}: {reason}")
 

@@ -126,6 +126,29 @@ def test_load_survives_a_rewrite_in_place(mount, source, name, model):
     assert_same(got, model)
 
 
+def test_versions_are_never_mixed_through_the_mount(bare_mount, source, name, monkeypatch):
+    def write(value):
+        ndfs.save(source / f"{name}.params", {key: numpy.full(3, value, "f4") for key in "ab"}, force=True)
+
+    def fill_then_replace(*arguments, fill=ndfs._arrays.Tensor.fill):
+        fill(*arguments)
+        write(2)
+
+    write(1)
+    monkeypatch.setattr("ndfs._workers.copy_threads", lambda: 1)
+    monkeypatch.setattr("ndfs._arrays.Tensor.fill", fill_then_replace)
+    with pytest.raises(ndfs.Error, match="replaced"):
+        ndfs.load(bare_mount / f"{name}.params")
+
+
+def test_names_that_are_repeated_or_not_text(any_mount, source, name):
+    path = source / f"{name}.params"
+    ndfs.save(path, {key: numpy.full(1, i, "f4") for i, key in enumerate(["same", "SAME", "bytes"])})
+    path.write_bytes(path.read_bytes().replace(b"SAME", b"same").replace(b"bytes", b"byte\xff"))
+    got = ndfs.load(any_mount / path.name)
+    assert {key: array[0] for key, array in got.items()} == {"same": 0, "same~1": 1, "byte\udcff": 2}
+
+
 def test_is_shared_follows_views_and_not_copies(mount):
     array = ndfs.share(mount / "model.pt")["w"]
     assert ndfs.is_shared(array[1:].T) and not ndfs.is_shared(array.copy())
@@ -153,7 +176,11 @@ def test_each_loaded_tensor_is_freed_by_itself(mount, source, name):
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
-    want = {"before": noise("uint8", 300_001), "large": noise("uint8", 32 << 20), "after": noise("int8", 300_001)}
+    want = {
+        "before": noise("uint8", 300_001),
+        "large": noise("uint8", 32 << 20),
+        "after": noise("int8", 300_001),
+    }
     torch.save(want, source / f"{name}.pt")
     got = ndfs.load(mount / f"{name}.pt", framework="torch")
     tail = got.pop("large")[-5:]

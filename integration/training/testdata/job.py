@@ -1,4 +1,4 @@
-"""A job that a test drives: each line of input is code, as a JSON string, and each line of output its outcome."""
+"""A job that a test drives. A line of input is code, as a JSON string, and a line of output its outcome."""
 
 import gc
 import json
