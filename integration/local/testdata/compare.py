@@ -13,6 +13,9 @@ for expected_file in sorted(source.glob("*.expected.npz")):
     for name, want in expected.items():
         for mode in [None, "r"] if want.size else [None]:
             got = np.load(container / f"{name}.npy", mmap_mode=mode)
-            assert (got.dtype, got.shape, got.tobytes()) == (want.dtype, want.shape, want.tobytes()), (container, name)
+            assert (got.dtype, got.shape, got.tobytes()) == (want.dtype, want.shape, want.tobytes()), (
+                container,
+                name,
+            )
         assert (container / f"{name}.raw").read_bytes() == want.tobytes(), (container, name)
     print(container.name, len(expected))

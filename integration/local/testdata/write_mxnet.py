@@ -34,7 +34,10 @@ save("cifar_mean.bin", {"mean_img": sample("float32", 3, 28, 28)})
 
 with mx.util.np_shape():
     flags = mx.np.array([True, False, True], dtype=bool).as_nd_ndarray()
-    save("v3.params", {"scalar": mx.np.array(2.5).as_nd_ndarray(), "empty": mx.nd.zeros((0, 3)), "flags": flags})
+    save(
+        "v3.params",
+        {"scalar": mx.np.array(2.5).as_nd_ndarray(), "empty": mx.nd.zeros((0, 3)), "flags": flags},
+    )
 
 lone = sample("float32", 2, 3)
 (out / "lone.ndarray").write_bytes(bytes(lone.__getstate__()["handle"]))
