@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"io"
+	"slices"
 	"strconv"
 
 	"ndfs/format"
@@ -18,12 +19,16 @@ type Index struct {
 	// The keys lie end to end. Without any, a record's key is its position.
 	keys    []byte
 	keyEnds []int
-	// slots is a hash table of positions plus one. A map would take several times the memory.
-	slots []int32
+	// slots is a hash table, which takes a fraction of a map's memory. Each holds
+	// a position plus one, and above it a tag that spares most comparisons.
+	slots []uint32
 	seed  maphash.Seed
 	// superseded holds the positions whose key a later record repeats.
 	superseded map[int]bool
 }
+
+// positionMask covers format.MaxRecords.
+const positionMask = 1<<27 - 1
 
 // Len returns the number of records.
 func (x *Index) Len() int { return len(x.offsets) }
@@ -48,8 +53,8 @@ func (x *Index) Find(key string) (int, bool) {
 		i, err := strconv.Atoi(key)
 		return i, err == nil && i >= 0 && i < x.Len() && x.Key(i) == key
 	}
-	i := int(*x.slot([]byte(key))) - 1
-	return i, i >= 0
+	slot, _ := x.slot([]byte(key), maphash.String(x.seed, key))
+	return positionIn(*slot), *slot != 0
 }
 
 // Record locates the record at position i, with a read for each of its parts.
@@ -68,24 +73,37 @@ func (x *Index) key(i int) []byte {
 	return x.keys[x.keyEnds[i-1]:x.keyEnds[i]]
 }
 
+func positionIn(slot uint32) int { return int(slot&positionMask) - 1 }
+
 // slot returns the key's place in the table, which holds 0 if it is absent.
-func (x *Index) slot(key []byte) *int32 {
-	for at := maphash.Bytes(x.seed, key); ; at++ {
-		slot := &x.slots[at%uint64(len(x.slots))]
-		if *slot == 0 || bytes.Equal(x.key(int(*slot)-1), key) {
-			return slot
+func (x *Index) slot(key []byte, hash uint64) (slot *uint32, tag uint32) {
+	tag = uint32(hash) &^ positionMask
+	for at := hash >> 32 * uint64(len(x.slots)) >> 32; ; at++ {
+		if at == uint64(len(x.slots)) {
+			at = 0
+		}
+		if slot = &x.slots[at]; *slot == 0 || *slot&^positionMask == tag && bytes.Equal(x.key(positionIn(*slot)), key) {
+			return slot, tag
 		}
 	}
 }
 
+// hashKeys works in batches, so that the table's cache misses overlap.
 func (x *Index) hashKeys() {
-	x.slots, x.seed, x.superseded = make([]int32, 2*x.Len()), maphash.MakeSeed(), map[int]bool{}
-	for i := range x.Len() {
-		slot := x.slot(x.key(i))
-		if *slot != 0 {
-			x.superseded[int(*slot)-1] = true
+	x.slots, x.seed, x.superseded = make([]uint32, 2*x.Len()), maphash.MakeSeed(), map[int]bool{}
+	var hashes [256]uint64
+	for first := 0; first < x.Len(); first += len(hashes) {
+		batch := hashes[:min(len(hashes), x.Len()-first)]
+		for n := range batch {
+			batch[n] = maphash.Bytes(x.seed, x.key(first+n))
 		}
-		*slot = int32(i + 1)
+		for n, hash := range batch {
+			slot, tag := x.slot(x.key(first+n), hash)
+			if *slot != 0 {
+				x.superseded[positionIn(*slot)] = true
+			}
+			*slot = tag | uint32(first+n+1)
+		}
 	}
 }
 
@@ -93,6 +111,14 @@ func (x *Index) addOffset(off int64) error {
 	if err := bounds.Limit(uint64(x.Len())+1, format.MaxRecords, "records"); err != nil {
 		return err
 	}
-	x.offsets = append(x.offsets, off)
+	x.offsets = appendDoubling(x.offsets, off)
 	return nil
+}
+
+// appendDoubling copies a long slice far less often than append does.
+func appendDoubling[T any](s []T, more ...T) []T {
+	if len(s)+len(more) > cap(s) {
+		s = slices.Grow(s, len(s))
+	}
+	return append(s, more...)
 }

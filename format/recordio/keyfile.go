@@ -69,8 +69,8 @@ func (x *Index) addLine(line []byte) error {
 	if off%alignment != 0 {
 		return bounds.Corruptf("offset %d is not a multiple of %d", off, alignment)
 	}
-	x.keys = append(x.keys, bytes.TrimSpace(key)...)
-	x.keyEnds = append(x.keyEnds, len(x.keys))
+	x.keys = appendDoubling(x.keys, bytes.TrimSpace(key)...)
+	x.keyEnds = appendDoubling(x.keyEnds, len(x.keys))
 	return x.addOffset(int64(off))
 }
 

@@ -1,7 +1,7 @@
 package formats
 
 import (
-	"io"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -42,10 +42,18 @@ func BenchmarkListingFromS3(b *testing.B) {
 	}
 }
 
+// timeListing keeps no names, so that its own heap does not grow with the directory.
 func timeListing(b *testing.B, dir string, count int) time.Duration {
 	return testkit.Timed(func() {
-		if got := len(testkit.Names(b, dir)); got != count {
-			b.Fatalf("%s lists %d names; want %d", dir, got, count)
+		file, err := os.Open(dir)
+		testkit.Must(b, err)
+		defer file.Close()
+		listed := 0
+		for names := []string(nil); err == nil; listed += len(names) {
+			names, err = file.Readdirnames(1000)
+		}
+		if listed != count {
+			b.Fatalf("%s lists %d names, then %v; want %d", dir, listed, err, count)
 		}
 	})
 }
@@ -62,7 +70,7 @@ func BenchmarkScaleRecords(b *testing.B) {
 			return taken
 		}
 	}
-	seconds := testkit.InTurns(5, listing(100_000), listing(1_000_000))
+	seconds := testkit.InTurns(9, listing(100_000), listing(1_000_000))
 	testkit.Figure("Listing 1,000,000 records, seconds", seconds[1])
 	testkit.AtMost("Listing 1,000,000 records, times the time of 100,000", seconds[1]/seconds[0], 12)
 	testkit.AtMost("Listing 1,000,000 records, the daemon's peak MiB", peak, 300)
@@ -111,24 +119,21 @@ func BenchmarkPlainTensors(b *testing.B) {
 		"w.params/w.raw", "again.params/w.raw", "w.npy/data.raw", "w.npz" + stem, "w.safetensors" + stem, "w.pt" + stem,
 		"legacy.pt" + stem, "w.gguf" + stem, "w-ubyte/data.raw", "w.rec/0.bin", "w.mshadow/data.raw",
 	}
+	mounted := testkit.Mount(b, dir, "--containers", "*.npy")
 	var contenders []func() time.Duration
-	buffer := make([]byte, 1<<20)
 	for _, path := range paths {
+		// The sources were written in different ways, which the page cache remembers.
+		source, err := os.Open(filepath.Join(dir, filepath.Dir(path)))
+		testkit.Must(b, err)
+		testkit.Must(b, errors.Join(source.Sync(), source.Close()))
+		testkit.Uncache(b, source.Name())
+		testkit.TimeRead(b, source.Name(), os.O_RDONLY)
 		contenders = append(contenders, func() time.Duration {
-			mounted := testkit.Mount(b, dir, "--containers", "*.npy")
-			defer mounted.Unmount()
-			file, err := os.Open(filepath.Join(mounted.Dir, path))
-			testkit.Must(b, err)
-			defer file.Close()
-			return testkit.Timed(func() {
-				for range size / len(buffer) {
-					_, err := io.ReadFull(file, buffer)
-					testkit.Must(b, err)
-				}
-			})
+			defer testkit.Uncache(b, mounted.Path(path))
+			return testkit.TimeRead(b, mounted.Path(path), os.O_RDONLY)
 		})
 	}
-	seconds := testkit.InTurns(9, contenders...)
+	seconds := testkit.InTurns(15, contenders...)
 	testkit.Figure("Reading a second .params, speed as a share of the first's", seconds[0]/seconds[1])
 	for i := 2; i < len(paths); i++ {
 		testkit.AtLeast("Reading "+filepath.Dir(paths[i])+", speed as a share of a .params'", seconds[0]/seconds[i], 1)
