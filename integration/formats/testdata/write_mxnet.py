@@ -13,6 +13,12 @@ rng = np.random.default_rng(1)
 MAGIC = struct.pack("<I", 0xCED7230A)
 
 
+def save(name, arrays):
+    # MXNet writes a sparse array's stored shape without waiting for the array.
+    mx.nd.waitall()
+    mx.nd.save(name, arrays)
+
+
 def write_sparse():
     def thinned(dtype, *shape):
         array = rng.integers(1, 100, shape) * (rng.random(shape) < 0.3)
@@ -26,7 +32,7 @@ def write_sparse():
     }
     arrays |= {"cube": thinned("float16", 9, 3, 2).tostype("row_sparse"), "dense": thinned("uint8", 3)}
     arrays |= {f"zero_{stype}": mx.nd.sparse.zeros(stype, (4, 5)) for stype in ("csr", "row_sparse")}
-    mx.nd.save("sparse.params", arrays)
+    save("sparse.params", arrays)
     loaded = mx.nd.load("sparse.params")
     views = [tensor("csr_float32@indptr", loaded["csr_float32"].indptr.asnumpy())]
     for name in ("csr_float32", "row_sparse_int32"):
@@ -45,9 +51,7 @@ def write_sparse():
 
     # Four terabytes when dense.
     rows = rng.random((2, 1000), np.float32)
-    mx.nd.save(
-        "vast.params", {"w": mx.nd.sparse.row_sparse_array((rows, [5, 999_999_999]), shape=(10**9, 1000))}
-    )
+    save("vast.params", {"w": mx.nd.sparse.row_sparse_array((rows, [5, 999_999_999]), shape=(10**9, 1000))})
     Path("vast-last-row.raw").write_bytes(rows[1].tobytes())
 
 
