@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,7 +51,7 @@ func TestS3RefusalsFailTheMountAtOnce(t *testing.T) {
 		{s.url + "/absent", "", "", "does not exist"},
 		{s.url + "/bad.params", "", "", "bad.params"},
 	} {
-		s.env = append(env[:len(env):len(env)], strings.Fields(tc.variable)...)
+		s.env = slices.Concat(env, strings.Fields(tc.variable))
 		var message string
 		counts := s.traffic(func() { message = s.refusesToMount(tc.source, strings.Fields(tc.flag)...) })
 		if !strings.Contains(message, tc.cause) || strings.Contains(message, secret) || strings.Contains(message, bucket.SecretKey) || counts.Requests > 3 {

@@ -46,9 +46,9 @@ func newRace(b *testing.B) race {
 }
 
 // cold runs work on a fresh mount with an empty cache.
-func (s *site) cold(work func(m *testkit.Mounted), flags ...string) {
+func (s *site) cold(work func(m *testkit.Mounted)) {
 	cache := s.t.TempDir()
-	m := s.mount(append(flags, "--cache-dir", cache)...)
+	m := s.mount("--cache-dir", cache)
 	work(m)
 	m.Unmount()
 	testkit.Must(s.t, os.RemoveAll(cache)) // before the kernel writes it out, during someone else's turn

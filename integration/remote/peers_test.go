@@ -79,17 +79,23 @@ func (p peer) mounted(b *testing.B, bucket *minio.Bucket, endpoint string, work 
 	dir, scratch := b.TempDir(), b.TempDir()
 	command := p.command(b, bucket.Name, endpoint, dir, scratch)
 	cmd := testkit.Command(b, command[0], command[1:]...)
-	cmd.Env = append(bucket.EnvVia(endpoint), "PATH="+os.Getenv("PATH"), "HOME="+scratch,
-		"RCLONE_S3_ACCESS_KEY_ID="+bucket.AccessKey, "RCLONE_S3_SECRET_ACCESS_KEY="+bucket.SecretKey,
-		"AWSACCESSKEYID="+bucket.AccessKey, "AWSSECRETACCESSKEY="+bucket.SecretKey)
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + scratch, "AWS_EC2_METADATA_DISABLED=true",
+		"RCLONE_S3_ACCESS_KEY_ID=" + bucket.AccessKey, "RCLONE_S3_SECRET_ACCESS_KEY=" + bucket.SecretKey,
+		"AWSACCESSKEYID=" + bucket.AccessKey, "AWSSECRETACCESSKEY=" + bucket.SecretKey,
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	var log bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &log, &log
 	testkit.Must(b, cmd.Start())
 	defer func() {
 		if err := exec.Command("fusermount3", "-uz", dir).Run(); err != nil {
 			b.Errorf("unmounting %s: %v", p.name, err)
 		}
 		_ = cmd.Process.Kill() // with whatever it is still fetching
-		_ = cmd.Wait()
+		if _ = cmd.Wait(); b.Failed() {
+			b.Log(&log)
+		}
 	}()
 	testkit.Eventually(b, p.name+" to mount", func() bool {
 		_, err := os.Stat(filepath.Join(dir, "models", modelName))

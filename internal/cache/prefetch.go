@@ -122,7 +122,7 @@ func (s *scheduler) add(j *job, when urgency) {
 	defer s.mu.Unlock()
 	s.queues[when] = append(s.queues[when], j)
 	s.queued[when] += j.blocks.len()
-	for range min(ceilDiv(j.blocks.len(), j.chunk), int64(prefetchers-s.workers)) {
+	for range min(ceilDiv(j.blocks.end, j.chunk)-j.blocks.first/j.chunk, int64(prefetchers-s.workers)) {
 		s.workers++
 		go s.work()
 	}
@@ -143,7 +143,8 @@ func (s *scheduler) next() (*File, span) {
 			continue
 		}
 		j := queue[0]
-		blocks := span{j.blocks.first, min(j.blocks.first+j.chunk, j.blocks.end)}
+		// Aligned, because a store reads and checks whole blocks of its own.
+		blocks := span{j.blocks.first, min((j.blocks.first/j.chunk+1)*j.chunk, j.blocks.end)}
 		s.queued[when] -= blocks.len()
 		if j.blocks.first = blocks.end; j.blocks.len() == 0 {
 			queue[0], s.queues[when] = nil, queue[1:]

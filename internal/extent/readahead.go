@@ -1,6 +1,9 @@
 package extent
 
-import "sync"
+import (
+	"math/bits"
+	"sync"
+)
 
 const (
 	firstWindow = 64 << 20
@@ -55,6 +58,7 @@ func (r *Readahead) advance(off, n int64) (from, to int64) {
 	if r.run < minRun || r.announced-r.next > window*3/4 {
 		return 0, 0
 	}
-	from, r.announced = max(r.announced, r.next), r.next+window
+	// Ending at a round offset leaves the next announcement no sliver to begin with.
+	from, r.announced = max(r.announced, r.next), (r.next+window)&^(int64(1)<<bits.Len64(uint64(window/32))-1)
 	return from, r.announced
 }

@@ -210,7 +210,7 @@ func checkReplacement(t *testing.T, f Fixture) {
 		}
 		// A store that still has the old version may serve it.
 		got, err := Read(t.Context(), f.Store, old, 4, 4)
-		if !strings.HasPrefix("efgh", string(got)) || (len(got) < 4 && !errors.Is(err, remote.ErrChanged)) {
+		if string(got) != "efgh"[:len(got)] || (len(got) < 4 && !errors.Is(err, remote.ErrChanged)) {
 			t.Errorf("%s: the old version reads %q, %v", name, got, err)
 		}
 	}
