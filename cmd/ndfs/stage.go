@@ -94,11 +94,12 @@ func (f *stagingFlags) findDaemon(name string) (control.Client, string, error) {
 	}
 	for existing, rest := direct, ""; ; existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest) {
 		path, err := textAttribute(existing, "user.ndfs.path")
-		if errors.Is(err, unix.ENOTCONN) {
-			return "", "", fmt.Errorf("%s: the daemon of its mount has died", name)
-		} else if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		switch {
+		case existing != "/" && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)):
 			continue
-		} else if err != nil {
+		case errors.Is(err, unix.ENOTCONN):
+			return "", "", fmt.Errorf("%s: the daemon of its mount has died", name)
+		case err != nil:
 			return "", "", fmt.Errorf("%s: %w", name, err)
 		}
 		socket, err := textAttribute(existing, "user.ndfs.socket")

@@ -48,7 +48,7 @@ func TestGPUCheckAgainstTheDouble(t *testing.T) {
 		t.Errorf("the folder takes %d bytes", size)
 	}
 	cmd := testkit.Command(t, run, "--mib=8")
-	cmd.Env = append(fakecuda.New(t).Env, "PATH=/usr/bin:/bin", "PYTHON="+testkit.Tool(t, "conda/bin/python"))
+	cmd.Env = append([]string{"PATH=/usr/bin:/bin", "PYTHON=" + testkit.Tool(t, "conda/bin/python")}, fakecuda.New(t).Env...)
 	result := testkit.Fails(t, cmd, 3)
 	testkit.Contains(t, result.Stdout,
 		"passed  bytes of every type", "passed  two processes", "passed  a job cannot write", "passed  memory survives",
