@@ -59,6 +59,14 @@ func (c checkpoint) timed(j *job, code string) func() time.Duration {
 	}
 }
 
+// warm gives a contender that takes some checkpoints' worth of memory the same start as any other.
+func (c checkpoint) warm(checkpoints int64, contender func() time.Duration) func() time.Duration {
+	return func() time.Duration {
+		c.mxnet.do("bench.warm(%d)", checkpoints*c.size*5/4)
+		return contender()
+	}
+}
+
 func BenchmarkClient(b *testing.B) {
 	c := newCheckpoint(b)
 	m := testkit.Mount(b, c.dir)
@@ -73,7 +81,7 @@ func BenchmarkClient(b *testing.B) {
 func (c checkpoint) share(m *testkit.Mounted) {
 	const thenSum = "; bench.total(arrays)"
 	j := c.job()
-	seconds := testkit.InTurns(9,
+	seconds := testkit.InTurns(7,
 		c.timed(j, call("share", m.Path("m.params"))+thenSum),
 		c.timed(j, fmt.Sprintf("bench.plain_mmap(%q)", c.params)+thenSum))
 	testkit.Figure("share, then summing every tensor: seconds", seconds[0])
@@ -105,10 +113,10 @@ func (c checkpoint) load(m *testkit.Mounted) {
 	j := c.job()
 	seconds := testkit.InTurns(5,
 		c.timed(j, call("share", m.Path("m.params"))),
-		c.timed(j, call("load", m.Path("m.params"))),
-		c.timed(c.mxnet, fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params)),
-		c.timed(j, call("load", m.Path("m.safetensors"))),
-		c.timed(j, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors)))
+		c.warm(1, c.timed(j, call("load", m.Path("m.params")))),
+		c.warm(1, c.timed(c.mxnet, fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params))),
+		c.warm(1, c.timed(j, call("load", m.Path("m.safetensors")))),
+		c.warm(1, c.timed(j, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors))))
 	testkit.Figure("share of 400 tensors, untouched: milliseconds", 1000*seconds[0])
 	testkit.AtLeast("share of 400 tensors, untouched: speed / mx.nd.load", seconds[2]/seconds[0], 20)
 	testkit.Figure("load: seconds", seconds[1])
@@ -133,13 +141,13 @@ func BenchmarkLoadFromS3(b *testing.B) {
 			m := testkit.MountEnv(b, env, bucket.URL("models"), "--cache-dir", cache)
 			defer m.Unmount()
 			testkit.Names(b, m.Path(name))
-			return c.timed(j, call("load", m.Path(name)))()
+			return c.warm(2, c.timed(j, call("load", m.Path(name))))()
 		}
 	}
 	seconds := testkit.InTurns(3,
 		func() time.Duration { return bucket.RawGets(b, link.URL(), "models/m.params", c.size) },
 		cold("m.params"), cold("m.safetensors"),
-		c.timed(peer, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors"))))
+		c.warm(2, c.timed(peer, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors")))))
 	testkit.Figure("load from S3: raw GETs, seconds", seconds[0])
 	testkit.AtLeast("load from S3, .params: speed / raw GETs", seconds[0]/seconds[1], 0.55)
 	testkit.AtLeast("load from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[2], 0.55)

@@ -27,6 +27,17 @@ def plain_mmap(path):
     return {f"t{i}": numpy.ndarray(SHAPE, numpy.float32, mapping, start) for i, start in enumerate(starts)}
 
 
+def warm(size):
+    """Touch memory and free it.
+
+    A virtual machine may hand memory back to its host once it has been free for a few seconds. Getting
+    it again costs more than a load, and would fall on whichever contender came at the wrong moment.
+    """
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        numpy.frombuffer(memory, numpy.uint8)[:: mmap.PAGESIZE] = 1
+
+
 def private_bytes():
     """Pages that no other process maps, and the page tables."""
     kib = 0
