@@ -6,9 +6,11 @@
 package mxnet
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"ndfs/format"
@@ -43,30 +45,44 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 		return parseLone(cursor.New(file, size))
 	}
 	c.Skip(8, "the reserved field")
-	records, err := walk(c, newGuesser(file, size))
+	found, err := walk(c, newGuesser(file, size))
 	if err != nil {
 		return nil, err
 	}
-	named := readNames(c, records)
+	named, nameAt := readNames(c, len(found.isNone))
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
-	return assemble(records, named), nil
+	return found.assemble(named, nameAt), nil
 }
 
 func parseLone(c *cursor.Cursor) (*format.Container, error) {
-	lone := readRecord(c)
+	var lone records
+	lone.add(readRecord(c))
 	if c.Remaining() > 0 {
 		c.Failf(format.ErrCorrupt, c.Pos(), "expected a lone array to end the file, found %d more bytes", c.Remaining())
 	}
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
-	lone.Name = format.LoneName
-	return assemble([]format.Tensor{lone}, false), nil
+	return lone.assemble(false, func(int) string { return format.LoneName }), nil
 }
 
-func walk(c *cursor.Cursor, guess *guesser) ([]format.Tensor, error) {
+// records keeps next to nothing for a none array, since a run of zeros reads as
+// millions of them.
+type records struct {
+	tensors []format.Tensor
+	isNone  []bool
+}
+
+func (r *records) add(record format.Tensor) {
+	none := record.DType == format.Invalid
+	if r.isNone = append(r.isNone, none); !none {
+		r.tensors = append(r.tensors, record)
+	}
+}
+
+func walk(c *cursor.Cursor, guess *guesser) (*records, error) {
 	at := c.Pos()
 	count := c.Uint64("the number of arrays")
 	switch {
@@ -79,53 +95,63 @@ func walk(c *cursor.Cursor, guess *guesser) ([]format.Tensor, error) {
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
-	var records []format.Tensor
+	found := new(records)
 	for i := range int(count) {
 		start := c.Pos()
-		records = append(records, readRecord(c))
+		found.add(readRecord(c))
 		if c.Err() != nil {
 			return nil, fmt.Errorf("array %d of %d: %w", i, count, c.Err())
 		}
 		guess.observe(start, c.Pos(), int(count)-i)
 	}
-	return records, nil
+	return found, nil
 }
 
-// readNames names the records, and reports whether the file did.
-func readNames(c *cursor.Cursor, records []format.Tensor) bool {
-	at := c.Pos()
+// readNames reports whether the file names its arrays, and how to call each.
+func readNames(c *cursor.Cursor, arrays int) (named bool, nameAt func(position int) string) {
+	start := c.Pos()
 	count := c.Uint64("the number of names")
 	if count == 0 {
-		// Zeros parse as none arrays and then as no names.
-		if len(records) > 0 && isNone(&records[len(records)-1]) && c.Remaining() > 0 {
-			c.Failf(format.ErrCorrupt, at, "expected arrays and their names, found zeros: the file is not completely written")
-		}
-		for i := range records {
-			records[i].Name = strconv.Itoa(i)
-		}
-		return false
+		refuseZeros(c, start)
+		return false, strconv.Itoa
 	}
-	if count != uint64(len(records)) {
-		c.Failf(format.ErrCorrupt, at, "expected 0 or %d names, found a count of %d", len(records), count)
+	if count != uint64(arrays) {
+		c.Failf(format.ErrCorrupt, start, "expected 0 or %d names, found a count of %d", arrays, count)
 	}
-	for i := 0; i < len(records) && c.Err() == nil; i++ {
-		at = c.Pos()
-		length := c.Uint64("a name's length")
-		if length > format.MaxNameBytes {
+	var names []string
+	for len(names) < arrays && c.Err() == nil {
+		at := c.Pos()
+		switch length := c.Uint64("a name's length"); {
+		case length > format.MaxNameBytes:
 			c.Failf(format.ErrLimit, at, "expected a name of at most %d bytes, found a length of %d", format.MaxNameBytes, length)
+		case at-start > format.MaxHeaderBytes:
+			c.Failf(format.ErrLimit, start, "expected at most %d bytes of names, found more", format.MaxHeaderBytes)
+		default:
+			if names = append(names, string(c.Bytes(int64(length), "a name"))); length == 0 && len(names) == arrays {
+				refuseZeros(c, at)
+			}
 		}
-		records[i].Name = string(c.Bytes(int64(length), "a name"))
 	}
-	return true
+	return true, func(position int) string { return names[position] }
 }
 
-func assemble(records []format.Tensor, named bool) *format.Container {
-	container := &format.Container{Format: formatName, Named: named, Tensors: records[:0]}
-	for _, record := range records {
-		if isNone(&record) {
-			container.Skipped = append(container.Skipped, format.Skipped{Name: record.Name, Reason: "a none array has no values"})
+// refuseZeros is for a list that seems to end in a zero. If more zeros follow, it
+// is space that a download set aside and never filled, values and all.
+func refuseZeros(c *cursor.Cursor, at int64) {
+	rest := c.Bytes(min(c.Remaining(), 8), "what follows the list")
+	if len(rest) > 0 && bytes.Count(rest, []byte{0}) == len(rest) {
+		c.Failf(format.ErrCorrupt, at, "expected arrays and their names, found zeros: the file is not completely written")
+	}
+}
+
+func (r *records) assemble(named bool, nameAt func(position int) string) *format.Container {
+	container := &format.Container{Format: formatName, Named: named, Tensors: r.tensors}
+	container.Skipped = slices.Grow(container.Skipped, len(r.isNone)-len(r.tensors))
+	for position, none := range r.isNone {
+		if none {
+			container.Skipped = append(container.Skipped, format.Skipped{Name: nameAt(position), Reason: "a none array has no values"})
 		} else {
-			container.Tensors = append(container.Tensors, record)
+			container.Tensors[position-len(container.Skipped)].Name = nameAt(position)
 		}
 	}
 	return container

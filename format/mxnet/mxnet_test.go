@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"runtime"
 	"testing"
 
 	"ndfs/format"
@@ -98,11 +99,34 @@ func TestDefects(t *testing.T) {
 	}
 }
 
+func TestAFileThatEndsInUnwrittenSpaceIsRefused(t *testing.T) {
+	file := list([]string{"first", "second"}, floats(3), floats(3))
+	// Zeros that start later are taken for a part of the last name.
+	for written := 24; written <= len(file)-len("second")-8; written++ {
+		if c, err := mxnet.Parse(bytes.NewReader(pack(file[:written], make([]byte, len(file)-written))), int64(len(file))); err == nil {
+			t.Errorf("with %d of %d bytes written: %+v", written, len(file), c)
+		}
+	}
+	formattest.Parse(t, mxnet.Parse, pack(list(nil, floats(1)), "MXNet ignores what follows"))
+}
+
 func TestLimits(t *testing.T) {
 	start := pack(uint64(0x112), uint64(0))
 	formattest.OverLimit(t, mxnet.Parse, pack(start, uint64(format.MaxTensors+1)), nil, "10000000 tensors")
 	formattest.OverLimit(t, mxnet.Parse, pack(start, uint64(1), v2, int32(0), int32(65)), nil, "rank of at most 64")
 	formattest.OverLimit(t, mxnet.Parse, pack(start, uint64(1), floats(1), uint64(1), uint64(1<<30)), nil, "name of at most 65536")
+}
+
+func TestZerosCostLittleMemory(t *testing.T) {
+	file := pack(uint64(0x112), uint64(0), uint64(1_000_000), make([]byte, 5_000_000))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := mxnet.Parse(bytes.NewReader(file), int64(len(file)))
+	runtime.ReadMemStats(&after)
+	formattest.CheckError(t, err, format.ErrCorrupt, "not completely written")
+	if taken := after.TotalAlloc - before.TotalAlloc; taken > 200<<20 || after.HeapSys > before.HeapSys+64<<20 {
+		t.Errorf("allocated %d bytes, and the heap grew from %d to %d", taken, before.HeapSys, after.HeapSys)
+	}
 }
 
 func TestRepeatedLayersShortenTheWalk(t *testing.T) {

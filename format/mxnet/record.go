@@ -40,9 +40,8 @@ var dtypes = []format.DType{
 	format.Bool, format.Int16, format.Uint16, format.Uint32, format.Uint64, format.BFloat16,
 }
 
-func isNone(t *format.Tensor) bool { return t.DType == format.Invalid }
-
-// readRecord reads one array's header and passes over its values.
+// readRecord reads one array's header and passes over its values. A none array
+// has no type.
 func readRecord(c *cursor.Cursor) format.Tensor {
 	start := c.Pos()
 	word := c.Uint32("an array header")
