@@ -35,6 +35,7 @@ func (c *Catalog) Stat(ctx context.Context, name string) (remote.Info, error) {
 
 // List is Stat for the entries of a directory, which the caller must not change.
 func (c *Catalog) List(ctx context.Context, dir string) ([]remote.Info, error) {
+	c.scans.put(dir, scan{}) // whatever set is listed must be found by name too
 	if c.Local() {
 		return c.store.List(ctx, dir)
 	}

@@ -42,6 +42,7 @@ type Catalog struct {
 	health   health
 	stats    *answers[remote.Info]
 	listings *answers[[]remote.Info]
+	scans    scans
 	derived  *derivations
 	sources  *pool
 }
@@ -51,6 +52,7 @@ var errClosed = errors.New("shutting down")
 // New returns the catalog of a store, which it adds retries to and will close.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Catalog {
 	c := &Catalog{store: store, cache: blocks, opts: opts, derived: newDerivations()}
+	c.scans.byDir = newRecent[scan](maxScanEntries)
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	if disk, ok := store.(local.Store); ok {
 		c.disk, c.sources = &disk, newPool(localIdleTime)

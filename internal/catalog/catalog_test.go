@@ -26,8 +26,9 @@ import (
 // oneFile is a remote store that holds /f, and can be made to fall silent.
 type oneFile struct {
 	local.Store
-	version, requests atomic.Int64
-	silent            atomic.Bool
+	version, requests, listings atomic.Int64
+	silent                      atomic.Bool
+	slowListing                 bool
 }
 
 func (s *oneFile) Stat(ctx context.Context, path string) (remote.Info, error) {
@@ -37,10 +38,16 @@ func (s *oneFile) Stat(ctx context.Context, path string) (remote.Info, error) {
 		return remote.Info{}, remote.ErrUnavailable
 	}
 	time.Sleep(10 * time.Millisecond)
+	if path != "/f" {
+		return remote.Info{}, fs.ErrNotExist
+	}
 	return remote.Info{Path: path, Size: 1, Version: fmt.Sprint(s.version.Load())}, nil
 }
 
 func (s *oneFile) List(ctx context.Context, _ string) ([]remote.Info, error) {
+	if s.listings.Add(1); s.slowListing {
+		time.Sleep(time.Second)
+	}
 	file, err := s.Stat(ctx, "/f")
 	return []remote.Info{file}, err
 }
@@ -118,6 +125,39 @@ func TestTheLastKnownVersionOutlastsAnOutage(t *testing.T) {
 		time.Sleep(time.Minute)
 		if expect("1", 0); !c.StoreStats().UnavailableSince.IsZero() {
 			t.Error("the outage never ended")
+		}
+	})
+}
+
+func TestMissesShareAScanOfTheirDirectory(t *testing.T) {
+	withOneFile(t, func(t *testing.T, c *Catalog, store *oneFile, _ func(string, int64)) {
+		c.opts.MaxAge = 0
+		store.slowListing = true
+		for i := range 100 {
+			if leaders, err := c.Leaders(t.Context(), "/", fmt.Sprint(i)); err != nil || len(leaders) > 0 {
+				t.Fatalf("leaders %v: %v", leaders, err)
+			}
+		}
+		if n := store.listings.Load(); n != 1 {
+			t.Errorf("%d listings", n)
+		}
+	})
+}
+
+func TestIndexesThatAreTakenInTurnStay(t *testing.T) {
+	withOneFile(t, func(t *testing.T, c *Catalog, _ *oneFile, _ func(string, int64)) {
+		const shards = 30
+		builds := 0
+		for turn := range 10 * shards {
+			_, err := derive(t.Context(), c, fmt.Sprint(turn%shards), func(context.Context) (int, int64, error) {
+				builds++
+				return 0, derivedBytes / 8, nil
+			})
+			testkit.Must(t, err)
+		}
+		time.Sleep(2 * demandLife)
+		if _, kept := c.derived.get("0"); builds > 2*shards || kept {
+			t.Errorf("%d builds of %d indexes; kept when idle: %t", builds, shards, kept)
 		}
 	})
 }

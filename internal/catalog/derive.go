@@ -10,24 +10,32 @@ import (
 	"ndfs/remote"
 )
 
+// The bounds are on estimates of memory.
 const (
-	// derivedBytes bounds the memory of indexes and probes, roughly.
+	// derivedBytes is for indexes and probes that were used once, or long ago.
 	derivedBytes = 48 << 20
 	// entryBytes is what remembering anything at all costs.
 	entryBytes = 400
-	// A derivation above this weight stays for heavyLife after its last use, even
-	// if many light ones come between: it is dear to make again.
-	heavyBytes = derivedBytes / 4
-	heavyLife  = time.Minute
+	// A derivation is in demand if it is heavy, or has had to be made again, as
+	// when a job takes the shards of a data set in turn. It then stays until it
+	// has gone unused for demandLife, within a far larger bound.
+	heavyBytes  = derivedBytes / 4
+	demandBytes = 2 << 30
+	demandLife  = time.Minute
+	// madeKeys is how many derivations are remembered to have been made.
+	madeKeys = 10_000
 )
 
 // derivations remembers what has been worked out from versions of files.
 type derivations struct {
 	flights flights[any]
 
-	mu    sync.Mutex
-	light *recent[derivation]
-	heavy map[string]*heavyDerivation
+	mu       sync.Mutex
+	recent   *recent[derivation]
+	made     *recent[struct{}]
+	demanded map[string]demand
+	// demandedBytes is the weight of those in demand.
+	demandedBytes int64
 }
 
 type derivation struct {
@@ -35,36 +43,43 @@ type derivation struct {
 	err   error
 }
 
-type heavyDerivation struct {
+type demand struct {
 	derivation
 	expiry *time.Timer
 }
 
 func newDerivations() *derivations {
-	return &derivations{light: newRecent[derivation](derivedBytes), heavy: make(map[string]*heavyDerivation)}
+	return &derivations{recent: newRecent[derivation](derivedBytes), made: newRecent[struct{}](madeKeys), demanded: make(map[string]demand)}
 }
 
 func (d *derivations) get(key string) (derivation, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if kept, ok := d.heavy[key]; ok {
-		kept.expiry.Reset(heavyLife)
+	if kept, ok := d.demanded[key]; ok {
+		if kept.expiry.Stop() {
+			kept.expiry.Reset(demandLife)
+		}
 		return kept.derivation, true
 	}
-	return d.light.get(key)
+	return d.recent.get(key)
 }
 
 func (d *derivations) put(key string, made derivation, bytes int64) {
+	bytes += entryBytes
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if bytes < heavyBytes || len(d.heavy) >= minKept {
-		d.light.put(key, made, bytes+entryBytes)
+	_, again := d.made.get(key)
+	d.made.put(key, struct{}{}, 1)
+	if !again && bytes < heavyBytes || d.demandedBytes+bytes > demandBytes {
+		d.recent.put(key, made, bytes)
 		return
 	}
-	d.heavy[key] = &heavyDerivation{made, time.AfterFunc(heavyLife, func() {
+	d.demandedBytes += bytes
+	d.demanded[key] = demand{made, time.AfterFunc(demandLife, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		delete(d.heavy, key)
+		delete(d.demanded, key)
+		d.demandedBytes -= bytes
 	})}
 }
 

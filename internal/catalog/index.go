@@ -47,7 +47,11 @@ type Index struct {
 func (c *Catalog) newIndex(container *format.Container, files []remote.Info, others ...remote.Info) (*Index, int64) {
 	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]atomic.Int64, len(container.Members))}
 	ix.Version, ix.ModTime = versionOf(append(others, files...))
-	return ix, int64(len(ix.Tensors)+len(ix.Members)+len(ix.Skipped))*tensorBytes + int64(len(ix.Metadata))
+	bytes := (len(ix.Tensors)+len(ix.Members)+len(ix.Skipped))*tensorBytes + len(ix.Metadata)
+	for i := range ix.Tensors {
+		bytes += len(ix.Tensors[i].Name)
+	}
+	return ix, int64(bytes)
 }
 
 func versionOf(files []remote.Info) (version string, modified time.Time) {

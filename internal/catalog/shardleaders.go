@@ -1,0 +1,106 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"ndfs/remote"
+)
+
+const (
+	// Any name that does not exist may be a set's, and only a scan of its directory
+	// can tell. A scan is trusted for this many times as long as it took, so that
+	// misses in a huge directory stay cheap.
+	scanWorth = 20
+	// maxScanEntries bounds the directories and leaders remembered.
+	maxScanEntries = 100_000
+)
+
+// scans remembers, for directories, the names that may lead sets.
+type scans struct {
+	flights flights[scan]
+	mu      sync.Mutex
+	byDir   *recent[scan]
+}
+
+type scan struct {
+	// leaders holds paths, by the name of their set.
+	leaders        map[string][]string
+	started, until time.Time
+}
+
+func (s *scans) get(dir string) (scan, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known, _ := s.byDir.get(dir)
+	return known, time.Now().Before(known.until)
+}
+
+func (s *scans) put(dir string, made scan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byDir.put(dir, made, 1+int64(len(made.leaders)))
+}
+
+// Leaders returns the files in dir whose SetName is name, in order.
+func (c *Catalog) Leaders(ctx context.Context, dir, name string) ([]remote.Info, error) {
+	known, ok := c.scans.get(dir)
+	if !ok {
+		var err error
+		known, err = c.scans.flights.join(dir, func() (scan, error) { return c.scan(dir) }).wait(ctx)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+	}
+	paths := known.leaders[name]
+	// The usual name needs no scan, be that old or forbidden.
+	if usual := path.Join(dir, name+manifestEnding); !slices.Contains(paths, usual) && (c.Local() || time.Since(known.started) > c.opts.MaxAge) {
+		paths = append(slices.Clip(paths), usual)
+	}
+	var leaders []remote.Info
+	for _, candidate := range paths {
+		if file, err := c.StatFile(ctx, candidate); err == nil {
+			leaders = append(leaders, file)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return leaders, nil
+}
+
+func (c *Catalog) scan(dir string) (scan, error) {
+	made := scan{leaders: make(map[string][]string), started: time.Now()}
+	names, err := c.names(dir)
+	if err != nil {
+		return scan{}, err
+	}
+	for _, name := range names {
+		if set, ok := SetName(name); ok {
+			made.leaders[set] = append(made.leaders[set], path.Join(dir, name))
+		}
+	}
+	made.until = time.Now().Add(min(time.Since(made.started), c.opts.Timeout) * scanWorth)
+	c.scans.put(dir, made)
+	return made, nil
+}
+
+func (c *Catalog) names(dir string) (names []string, err error) {
+	if c.Local() {
+		entries, err := os.ReadDir(dir) // far cheaper than a listing
+		for _, entry := range entries {
+			names = append(names, entry.Name())
+		}
+		return names, err
+	}
+	infos, err := c.List(c.ctx, dir)
+	for _, info := range infos {
+		names = append(names, path.Base(info.Path))
+	}
+	return names, err
+}
