@@ -8,8 +8,11 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -17,6 +20,7 @@ import (
 
 	"ndfs/internal/catalog"
 	"ndfs/internal/location"
+	"ndfs/internal/mount"
 	"ndfs/internal/telemetry"
 	"ndfs/internal/tree"
 	"ndfs/remote"
@@ -58,6 +62,8 @@ type daemon struct {
 // startDaemon checks that the source can be read, and opens the socket and the
 // metrics. mountPoint is empty if there is to be none.
 func startDaemon(ctx context.Context, flags *daemonFlags, source location.Location, mountPoint string) (*daemon, error) {
+	// A log that nobody reads any more is no reason to die.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	flags.store.Avoid = mountPoint
 	r, err := flags.newResolver()
 	if err != nil {
@@ -65,8 +71,8 @@ func startDaemon(ctx context.Context, flags *daemonFlags, source location.Locati
 	}
 	d := &daemon{flags: flags, resolver: r, metrics: telemetry.NewMetrics()}
 	d.facts = status{
-		Version: versionString(), Source: source.String(), MountPoint: mountPoint, Format: flags.detect.Format,
-		PID: os.Getpid(), Started: time.Now(),
+		Version: versionString(), Source: source.String(), MountPoint: mountPoint,
+		Format: flags.detect.Format, Containers: flags.tree.Containers, PID: os.Getpid(), Started: time.Now(),
 	}
 	if err := d.start(ctx, source); err != nil {
 		d.close()
@@ -106,6 +112,14 @@ func (d *daemon) openSource(ctx context.Context, source location.Location) (err 
 	}
 	if d.catalog, err = d.resolver.catalogOf(ctx, source, d.flags.detect); err != nil {
 		return err
+	}
+	if source.Local() {
+		// Only a path without links can be told from the mount point's.
+		dir, err := mount.Resolve(path.Dir(source.Path))
+		if err != nil {
+			return err
+		}
+		source.Path = path.Join(dir, path.Base(source.Path))
 	}
 	root, err := statSource(ctx, d.catalog, source.Path)
 	if err != nil {
@@ -148,6 +162,19 @@ func (d *daemon) publishMetrics() {
 	m.Counter("cache_hits_total", "Reads that found their bytes in the cache.", func() int64 { return blocks().Hits })
 	m.Counter("cache_misses_total", "Reads that waited for a fetch.", func() int64 { return blocks().Misses })
 	m.Counter("cache_bypasses_total", "Reads for which the cache had no room.", func() int64 { return blocks().Bypassed })
+}
+
+// leaveDirectory keeps no file system busy, unless a variable names credentials
+// by a relative path, which must still work when they are renewed.
+func leaveDirectory() {
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		isOurs := strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "HADOOP_") || strings.HasPrefix(name, "KRB5")
+		if file := strings.TrimPrefix(value, "FILE:"); isOurs && !path.IsAbs(file) && unix.Access(file, unix.F_OK) == nil {
+			return
+		}
+	}
+	_ = os.Chdir("/")
 }
 
 func (d *daemon) close() {

@@ -13,6 +13,8 @@ import (
 const (
 	filesPath  = ".ndfs/files"
 	statusPath = ".ndfs/status.json"
+	indexPath  = ".ndfs/index.json"
+	errorPath  = ".ndfs/error"
 )
 
 // inMount is a path that lies in a mount of ndfs.
@@ -20,6 +22,8 @@ type inMount struct {
 	// dir is the mount point, and path what follows it.
 	dir, path string
 	status    status
+	// dead is set if the daemon is.
+	dead error
 }
 
 func findInMount(at location.Location) (inMount, bool) {
@@ -38,6 +42,8 @@ func findInMount(at location.Location) (inMount, bool) {
 	// A bind mount of a subdirectory has no status, and needs none.
 	if text, err := os.ReadFile(filepath.Join(entry.Dir, statusPath)); err == nil {
 		_ = json.Unmarshal(text, &inside.status)
+	} else {
+		inside.dead = entry.Ping(statusPatience)
 	}
 	return inside, true
 }

@@ -72,10 +72,10 @@ func describeMounted(name string) (described tree.Description, ok bool, err erro
 	if !ok {
 		return described, false, nil
 	}
-	if text, err := os.ReadFile(path.Join(dir, ".ndfs/index.json")); err == nil {
+	if text, err := os.ReadFile(path.Join(dir, indexPath)); err == nil {
 		return described, true, json.Unmarshal(text, &described)
 	}
-	if cause, err := os.ReadFile(path.Join(dir, ".ndfs/error")); err == nil {
+	if cause, err := os.ReadFile(path.Join(dir, errorPath)); err == nil {
 		return described, true, errors.New(strings.TrimSpace(string(cause)))
 	}
 	return described, false, nil

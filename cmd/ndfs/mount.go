@@ -114,7 +114,7 @@ func serveMount(ctx context.Context, flags *mountFlags, source location.Location
 	if err := m.SetReadahead(kernelReadahead); err != nil {
 		d.log.Debug("the kernel's readahead stays as it is", "error", err)
 	}
-	_ = os.Chdir("/") // so as to keep no file system busy
+	leaveDirectory()
 	d.log.Info("mounted", "source", source.String(), "dir", dir)
 	parent.ready()
 	notifySystemd(systemd.SdNotifyReady)

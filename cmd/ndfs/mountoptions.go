@@ -14,7 +14,7 @@ import (
 // idleOptions are added by mount(8) and fstab, and ask for nothing that a mount
 // which is always read-only, nosuid and nodev could do differently.
 var idleOptions = strings.Fields(`ro rw defaults auto noauto _netdev nofail user users nouser owner group comment
-	suid nosuid dev nodev exec sync async dirsync silent loud default_permissions
+	suid nosuid dev nodev sync async dirsync silent loud default_permissions
 	atime noatime diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime`)
 
 // setOptions sets flags from lists of mount options. With sloppy, one that is

@@ -93,7 +93,7 @@ func (p *prefetcher) noteCache(path string) error {
 func filesOf(ctx context.Context, t target) ([]tree.File, error) {
 	if container, ok := t.node.(*tree.Container); ok {
 		if direct, ok := mountedPath(t.path); ok {
-			_, _ = os.Stat(direct + "/.ndfs/error") // has the daemon index it
+			_, _ = os.Stat(direct + "/" + errorPath) // has the daemon index it
 		}
 		files, err := container.Files(ctx)
 		if container.IsSet() || !errors.Is(err, tree.ErrUnreadable) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"ndfs/internal/cache"
@@ -85,9 +86,11 @@ func (r *resolver) resolve(ctx context.Context, name string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	formats := r.flags.detect
-	if inside, ok := findInMount(at); ok {
-		at.Path = inside.uninterpreted()
+	formats, names := r.flags.detect, r.flags.tree
+	if inside, ok := findInMount(at); inside.dead != nil {
+		return target{}, inside.dead
+	} else if ok {
+		at.Path, names.Containers = inside.uninterpreted(), slices.Concat(names.Containers, inside.status.Containers)
 		formats.Format = cmp.Or(formats.Format, inside.status.Format)
 	}
 	c, err := r.catalogOf(ctx, at, formats)
@@ -98,7 +101,7 @@ func (r *resolver) resolve(ctx context.Context, name string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	t := tree.New(c, root, r.flags.tree)
+	t := tree.New(c, root, names)
 	node, err := t.Resolve(ctx, rest)
 	return target{name, node, t}, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
@@ -40,7 +39,7 @@ func runServe(ctx context.Context, flags *daemonFlags, source string) error {
 		return err
 	}
 	defer d.close()
-	_ = os.Chdir("/") // so as to keep no file system busy
+	leaveDirectory()
 	d.log.Info("serving", "source", at.String(), "socket", d.control.path)
 	notifySystemd(systemd.SdNotifyReady)
 	<-ctx.Done()

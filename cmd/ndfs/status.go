@@ -25,6 +25,7 @@ type status struct {
 	// File is the source's name if it is a single file.
 	File        string    `json:"file,omitempty"`
 	Format      string    `json:"format,omitempty"`
+	Containers  []string  `json:"containers,omitempty"`
 	MountPoint  string    `json:"mount_point,omitempty"`
 	Socket      string    `json:"socket,omitempty"`
 	MetricsAddr string    `json:"metrics_addr,omitempty"`
@@ -92,6 +93,9 @@ func newStatusCommand() *cobra.Command {
 	return cmd
 }
 
+// statusPatience is how long a daemon may take to give a sign of life.
+const statusPatience = 5 * time.Second
+
 func readStatus(dir string) ([]byte, error) {
 	entry, err := mount.Holding(dir)
 	switch {
@@ -99,8 +103,9 @@ func readStatus(dir string) ([]byte, error) {
 		return nil, err
 	case !entry.IsOurs():
 		return nil, fmt.Errorf("%s is not in a mount of ndfs", dir)
-	case entry.Stale():
-		return nil, fmt.Errorf("the daemon of %s has died: mount it again, or run `ndfs unmount %[1]s`", entry.Dir)
+	}
+	if err := entry.Ping(statusPatience); err != nil {
+		return nil, err
 	}
 	return os.ReadFile(filepath.Join(entry.Dir, statusPath))
 }

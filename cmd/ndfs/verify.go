@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -42,14 +43,14 @@ func verify(ctx context.Context, r *resolver, path string) error {
 		_, err := fmt.Printf("%s: ok, %s\n", path, sizeString(file.Stat().Size))
 		return err
 	}
-	containers := 0
+	containers, sound := 0, make(map[string]bool)
 	err = found.walk(ctx, func(t target) error {
 		container, ok := t.node.(*tree.Container)
 		if !ok {
 			return nil
 		}
 		containers++
-		return verifyContainer(ctx, t.path, container)
+		return verifyContainer(ctx, t.path, container, sound)
 	})
 	if err == nil && containers == 0 {
 		return fmt.Errorf("%s holds no container", path)
@@ -57,9 +58,14 @@ func verify(ctx context.Context, r *resolver, path string) error {
 	return err
 }
 
-func verifyContainer(ctx context.Context, path string, container *tree.Container) error {
+// verifyContainer adds to the origins of the files found sound.
+func verifyContainer(ctx context.Context, path string, container *tree.Container, soundFiles map[string]bool) error {
 	files, err := container.Files(ctx)
 	if err != nil {
+		return err
+	}
+	if len(files) > 0 && !slices.ContainsFunc(files, func(file tree.File) bool { return !soundFiles[tree.Origin(file)] }) {
+		_, err := fmt.Printf("%s: ok, %s checked above\n", printable(path), count(len(files), "file"))
 		return err
 	}
 	bar := newProgress("verifying", bytesOf(files))
@@ -67,6 +73,9 @@ func verifyContainer(ctx context.Context, path string, container *tree.Container
 	bar.finish()
 	if err != nil {
 		return err
+	}
+	for _, file := range files {
+		soundFiles[tree.Origin(file)] = true
 	}
 	held, checked := count(sound.Tensors, "tensor"), "the format has no checksums"
 	if sound.Records > 0 {

@@ -57,6 +57,23 @@ func TestAFileNamedOutrightIsAContainer(t *testing.T) {
 	}
 }
 
+func TestCommandsTakeAMountsOwnOptionsAndFiles(t *testing.T) {
+	source := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(source, "cut.weights"), nil)
+	testkit.WriteParams(t, filepath.Join(source, "parts/a.params"), bias)
+	testkit.WriteParams(t, filepath.Join(source, "parts/private.params"), bias)
+	testkit.WriteFile(t, filepath.Join(source, "all.index.json"), []byte(`{"weight_map": {"arg:b": "parts/a.params"}}`))
+	testkit.Fails(t, testkit.NDFS(t, "verify", testkit.Mount(t, source, "--containers", "*.weights").Dir), 1, "cut.weights")
+
+	testkit.WriteFile(t, filepath.Join(source, "parts/set.index.json"), []byte(`{"weight_map": {"arg:b": "a.params"}}`))
+	testkit.Contains(t, testkit.Run(t, "verify", source+"/parts"), "a.params: ok, 1 tensor", "set: ok, 1 file checked above")
+
+	set := testkit.Mount(t, filepath.Join(source, "all.index.json"))
+	testkit.Contains(t, testkit.Run(t, "verify", set.Dir), "ok, 1 tensor")
+	wantNames(t, set.Path(".ndfs/files"), "all.index.json", "parts")
+	wantNames(t, set.Path(".ndfs/files/parts"), "a.params")
+}
+
 func TestCommandsGoOnAfterAFailure(t *testing.T) {
 	source := checkpoints(t)
 	testkit.WriteFile(t, filepath.Join(source, "bad.params"), []byte("version https://git-lfs.github.com/spec/v1\n"))

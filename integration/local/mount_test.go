@@ -62,12 +62,27 @@ func TestSignalsUnmountEvenWhenBusy(t *testing.T) {
 	}
 }
 
+func TestADaemonOutlivesItsTerminalAndItsLog(t *testing.T) {
+	inSandbox(t, `
+mkfifo log
+nohup ./ndfs mount -f src mnt 2>log >/dev/null &
+head -n 1 log
+kill -HUP $!
+fails cat mnt/model.params/arg:w@999.npy
+sleep 0.2
+cmp mnt/notes.txt src/notes.txt
+./ndfs unmount mnt
+wait $!
+`)
+}
+
 func TestUnmountingWhatIsBusyOrStuckTakesForce(t *testing.T) {
 	testkit.NeedRoot(t)
 	m := testkit.Mount(t, checkpoints(t))
 	file := open(t, m.Path("model.params/arg:w.npy"))
 	testkit.Fails(t, testkit.NDFS(t, "unmount", m.Dir), 1, "busy", "--force")
 	testkit.Must(t, syscall.Kill(m.Pid, syscall.SIGSTOP))
+	testkit.Fails(t, testkit.NDFS(t, "status", m.Dir), 1, "does not answer", "--force")
 	waiting := make(chan error)
 	go func() {
 		_, err := file.Read(make([]byte, 1))
@@ -85,7 +100,9 @@ func TestTheNextMountClearsAStaleOne(t *testing.T) {
 	source := checkpoints(t)
 	m := testkit.Mount(t, source)
 	m.Kill()
-	testkit.Fails(t, testkit.NDFS(t, "status", m.Dir), 1, "has died", "mount it again")
+	for _, command := range []string{"status", "ls"} {
+		testkit.Fails(t, testkit.NDFS(t, command, m.Dir), 1, "has died", "mount it again")
+	}
 	pid := mountInBackground(t, testkit.NDFS(t, "mount", source, m.Dir), m.Dir)
 	wantBytes(t, m.Path("model.params/arg:b.raw"), bias.Bytes())
 	testkit.Run(t, "unmount", m.Dir)
@@ -128,7 +145,9 @@ func TestAMountPointInsideItsSourceIsLeftOut(t *testing.T) {
 	dir := filepath.Join(source, "mnt")
 	testkit.Must(t, os.Mkdir(dir, 0o755))
 	testkit.Must(t, os.Symlink("mnt/notes.txt", filepath.Join(source, "inward")))
-	mountInBackground(t, testkit.NDFS(t, "mount", source, dir), dir)
+	alias := filepath.Join(t.TempDir(), "alias")
+	testkit.Must(t, os.Symlink(filepath.Dir(source), alias))
+	mountInBackground(t, testkit.NDFS(t, "mount", filepath.Join(alias, filepath.Base(source)), dir), dir)
 	wantNames(t, dir, "inward", "model.params", "notes.txt")
 	if target, err := os.Readlink(filepath.Join(dir, "inward")); target != "mnt/notes.txt" {
 		t.Errorf("a link into the mount points to %q: %v", target, err)

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -38,11 +39,14 @@ func TestMetrics(t *testing.T) {
 }
 
 func TestARepeatedErrorIsCountedAndSeldomLogged(t *testing.T) {
-	source := t.TempDir()
+	source := checkpoints(t)
 	testkit.WriteFile(t, filepath.Join(source, "bad.params"), nil)
 	m := testkit.Mount(t, source, "--log-level", "error")
 	for range 200 {
 		wantErrno(t, "bad.params", listError(m.Path("bad.params")), syscall.EIO)
+	}
+	for i := range 100 {
+		wantErrno(t, "an impossible view", statError(m.Path(fmt.Sprintf("model.params/arg:b@%d.npy", 3+i))), syscall.ENOENT)
 	}
 	testkit.Contains(t, testkit.Run(t, "status", m.Dir), "200 times: readdir failed bad.params")
 	if lines := strings.Count(m.Log(), "\n"); lines == 0 || lines > 10 || strings.Contains(m.Log(), "INFO") {

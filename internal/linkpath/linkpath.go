@@ -3,13 +3,29 @@
 package linkpath
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // maxLinks is the kernel's own bound on one resolution.
 const maxLinks = 40
+
+// Absolute puts the current directory, named without links, before a relative
+// path. Unlike filepath.Abs it cleans nothing: after a link, ".." is not what
+// cleaning takes it for.
+func Absolute(path string) (string, error) {
+	if filepath.IsAbs(path) {
+		return path, nil
+	}
+	dir, err := syscall.Getwd()
+	if err != nil {
+		return "", fmt.Errorf("%s is relative, and the current directory is lost: %w", path, err)
+	}
+	return dir + "/" + path, nil
+}
 
 // Follow resolves an absolute path as the kernel would, except that what does
 // not exist, or is forbidden, is taken as written.

@@ -9,9 +9,9 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
+	"ndfs/internal/linkpath"
 	"ndfs/remote"
 	"ndfs/remote/hdfs"
 	"ndfs/remote/local"
@@ -80,18 +80,13 @@ func parseLocal(name string) (Location, error) {
 	if name == "" {
 		return Location{}, errors.New("a path cannot be empty")
 	}
-	// After a link, ".." is not what cleaning takes it for.
-	if i := strings.LastIndex("/"+name+"/", "/../"); i > 0 {
-		if resolved, err := filepath.EvalSymlinks(name[:i+len("..")]); err == nil {
-			name = resolved + name[i+len(".."):]
-		}
+	name, err := linkpath.Absolute(name)
+	if err != nil {
+		return Location{}, err
 	}
-	if !filepath.IsAbs(name) {
-		dir, err := syscall.Getwd() // unlike os.Getwd, it never names a link
-		if err != nil {
-			return Location{}, fmt.Errorf("%s is relative, and the current directory is lost: %w", name, err)
-		}
-		name = filepath.Join(dir, name)
+	// Links are followed only as far as a ".." depends on them.
+	if i := strings.LastIndex(name+"/", "/../"); i > 0 {
+		name = linkpath.Follow(name[:i], func(string) bool { return false }) + name[i:]
 	}
 	return Location{Scheme: "file", Path: filepath.Clean(name)}, nil
 }

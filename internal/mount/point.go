@@ -28,7 +28,7 @@ func Prepare(dir string) (resolved string, cleared bool, err error) {
 			return "", cleared, err
 		case !mounted || entry.Type != "fuse" && !strings.HasPrefix(entry.Type, "fuse."):
 			return resolved, cleared, checkDirectory(dir)
-		case !entry.Stale():
+		case !errors.Is(entry.Ping(answerTime), errDead):
 			return "", cleared, fmt.Errorf("mount point %s is busy: %s is mounted there; unmount it or choose another directory", dir, entry.Source)
 		case !entry.IsOurs():
 			return "", cleared, fmt.Errorf("mount point %s is stale: its %s daemon has died; clear it with `fusermount3 -uz %[1]s`", dir, entry.Type)
@@ -51,15 +51,20 @@ func checkDirectory(dir string) error {
 	return err
 }
 
-// Stale reports whether a FUSE mount has lost its daemon.
-func (e Entry) Stale() bool {
+var errDead = errors.New("has died")
+
+// Ping reports that a FUSE mount's daemon is dead, or does not answer in time.
+func (e Entry) Ping(patience time.Duration) error {
 	answer := make(chan error, 1)
 	// Unlike stat, statfs is never answered from the kernel's cache.
 	go func() { answer <- unix.Statfs(e.Dir, new(unix.Statfs_t)) }()
 	select {
 	case err := <-answer:
-		return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
-	case <-time.After(answerTime):
-		return false
+		if errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) {
+			return fmt.Errorf("the daemon of %s %w: mount it again, or run `ndfs unmount %[1]s`", e.Dir, errDead)
+		}
+		return nil
+	case <-time.After(patience):
+		return fmt.Errorf("the daemon of %s does not answer: `ndfs unmount --force %[1]s` removes its mount", e.Dir)
 	}
 }

@@ -2,9 +2,7 @@ package mount
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -65,12 +63,8 @@ func Resolve(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !filepath.IsAbs(path) {
-		dir, err := syscall.Getwd()
-		if err != nil {
-			return "", fmt.Errorf("%s is relative, and the current directory is lost: %w", path, err)
-		}
-		path = dir + "/" + path
+	if path, err = linkpath.Absolute(path); err != nil {
+		return "", err
 	}
 	return linkpath.Follow(path, func(next string) bool {
 		return slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.FSType == fsType && linkpath.Within(next, m.Mountpoint) })

@@ -36,7 +36,8 @@ func Unmount(dir string, force bool) error {
 	}
 	for try := 1; ; try++ {
 		err := detach(resolved, force)
-		if err == nil || !strings.Contains(err.Error(), "busy") {
+		// fusermount3 gives only the words.
+		if err == nil || !strings.HasSuffix(strings.ToLower(err.Error()), unix.EBUSY.Error()) {
 			return err
 		}
 		if try == busyTries {

@@ -26,6 +26,7 @@ type Problem struct {
 	Error string    `json:"error,omitempty"`
 	Count int64     `json:"count"`
 
+	level    slog.Level
 	logged   time.Time
 	unlogged int64
 }
@@ -55,7 +56,9 @@ func (p *Problems) note(now Problem) (occurrences int64) {
 		now.Count, now.logged, now.unlogged = p.latest[i].Count, p.latest[i].logged, p.latest[i].unlogged
 		p.latest = slices.Delete(p.latest, i, i+1)
 	} else if len(p.latest) == maxProblems {
-		p.latest = slices.Delete(p.latest, 0, 1)
+		// Warnings go first, lest they push out the cause of an error.
+		i := max(slices.IndexFunc(p.latest, func(old Problem) bool { return old.level < slog.LevelError }), 0)
+		p.latest = slices.Delete(p.latest, i, i+1)
 	}
 	now.Count++
 	now.unlogged++
@@ -80,7 +83,7 @@ func (b *bounded) Handle(ctx context.Context, record slog.Record) error {
 	if record.Level < slog.LevelWarn {
 		return b.Handler.Handle(ctx, record)
 	}
-	problem := Problem{Time: record.Time, What: record.Message}
+	problem := Problem{Time: record.Time, What: record.Message, level: record.Level}
 	for attr := range record.Attrs {
 		switch attr.Key {
 		case "path":

@@ -52,7 +52,7 @@ func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 		return madeFile{attr, m.tree.opts.Status}, err
 	case m.atRoot && name == filesName && m.tree.root.Kind == remote.File:
 		attr.Kind = KindDir
-		return &loneFiles{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
+		return &ownFolder{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
 	}
 	return m.find(ctx, m.ID, name)
 }
@@ -74,50 +74,4 @@ func (m *metaDir) List(ctx context.Context) (Listing, error) {
 		}
 	}
 	return listingOf(entries), nil
-}
-
-// loneFiles is the files directory of a single file's tree: that file and those
-// that it needs, but none of their neighbours.
-type loneFiles struct{ all folder }
-
-func (l *loneFiles) Stat() Attr { return l.all.Attr }
-
-func (l *loneFiles) Lookup(ctx context.Context, name string) (Node, error) {
-	for _, own := range l.all.tree.ownFiles(ctx, name) {
-		if path.Base(own) == name {
-			return l.all.Lookup(ctx, name)
-		}
-	}
-	return nil, notFound(name)
-}
-
-func (l *loneFiles) List(ctx context.Context) (Listing, error) {
-	var entries []Entry
-	for _, own := range l.all.tree.ownFiles(ctx, "") {
-		node, err := l.all.Lookup(ctx, path.Base(own))
-		if err == nil {
-			entries = append(entries, Entry{path.Base(own), node})
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return Listing{}, err
-		}
-	}
-	return listingOf(entries), nil
-}
-
-// ownFiles returns the paths that a single file's container is made of, or
-// enough of them to include wanted.
-func (t *Tree) ownFiles(ctx context.Context, wanted string) []string {
-	root := t.outright(t.rootID, t.root)
-	paths := []string{root.path}
-	if wanted == path.Base(root.path) {
-		return paths
-	}
-	if held, err := root.contents(ctx); err == nil {
-		for _, file := range held.files() {
-			if file.Path != root.path && path.Dir(file.Path) == path.Dir(root.path) {
-				paths = append(paths, file.Path)
-			}
-		}
-	}
-	return paths
 }
