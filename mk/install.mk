@@ -32,9 +32,10 @@ dist: build $(NFPM)
 .tools/bin/%:
 	scripts/setup/$*.sh
 
-# Without cgo, which would need a cross compiler, and so without CUDA.
+# Without cgo, which would need a cross compiler, and so without CUDA. This only
+# shows that the code compiles and links, which is quicker unoptimized.
 arm64:
-	GOOS=linux GOARCH=arm64 CGO_ENABLED=0 go build -trimpath -o build/ndfs-linux-arm64 ./cmd/ndfs
+	GOOS=linux GOARCH=arm64 CGO_ENABLED=0 go build -gcflags 'all=-N -l -dwarf=false' -o /dev/null ./cmd/ndfs
 
 test-extra: arm64
 
