@@ -43,7 +43,8 @@ func (s *site) watchLevels(ctx context.Context) {
 			samples[i] = append(samples[i], g.read(s))
 		}
 	}
-	if s.t.Failed() {
+	if len(samples[0]) < 4 {
+		s.t.Errorf("%s: too few samples to judge the levels", s.name)
 		return
 	}
 	for i, g := range gauges {

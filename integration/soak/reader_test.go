@@ -44,6 +44,7 @@ var jobs = map[string]func(mount string) (int, error){
 
 // runReader returns only when a job finds something wrong.
 func runReader(kind, mount string) error {
+	fmt.Println("starts", 0)
 	for {
 		checked, err := jobs[kind](mount)
 		outcome := right

@@ -24,10 +24,10 @@ import (
 const (
 	// cacheBytes is less than half of what a site holds.
 	cacheBytes   = 16 << 20
-	storeTimeout = 3 * time.Second
-	outageLength = 2 * storeTimeout
+	storeTimeout = 5 * time.Second
+	outageLength = storeTimeout * 3 / 2
 	// aftermath is how long after an outage a job may still report it.
-	aftermath = 4 * storeTimeout
+	aftermath = 3 * storeTimeout
 )
 
 // site is one store's sources, their mount, and what its readers have seen.
@@ -36,15 +36,17 @@ type site struct {
 	t    *testing.T
 	name string
 	put  func(name string, data []byte)
+	// probe reads a small file from a remote store, past the proxies.
+	probe func()
 	// data carries the files' bytes, and metadata whatever else the store says.
 	data, metadata []*proxy.Proxy
 	cacheDir       string
 	generations    []int // the latest of each source
 
-	mu        sync.Mutex
-	outageEnd time.Time
-	outcomes  map[string]int
-	checked   int64
+	mu           sync.Mutex
+	excusedUntil time.Time
+	outcomes     map[string]int
+	checked      int64
 }
 
 func localSite(t *testing.T) *site {
@@ -57,6 +59,8 @@ func s3Site(t *testing.T) *site {
 	bucket := minio.NewBucket(t)
 	link := proxy.HTTP(t, bucket.Addr)
 	s := &site{t: t, name: "s3", data: []*proxy.Proxy{link}, put: func(name string, data []byte) { bucket.Put(t, "soak/"+name, data) }}
+	bucket.Put(t, "probe", []byte("x"))
+	s.probe = func() { bucket.Get(t, "probe") }
 	return s.mount(bucket.EnvVia(link.URL()), bucket.URL("soak"))
 }
 
@@ -64,6 +68,9 @@ func hdfsSite(t *testing.T) *site {
 	cluster := hadoop.Shared(t)
 	dir, links := cluster.NewDir(t), cluster.Proxied(t)
 	s := &site{t: t, name: "hdfs", data: links.Datanodes, metadata: links.Namenodes}
+	probe := cluster.NewDir(t) + "/probe"
+	cluster.Put(t, probe, []byte("x"))
+	s.probe = func() { cluster.Get(t, probe) }
 	// The cluster's own Put would show a file before it is whole.
 	server.Setenv(t, cluster.Env())
 	store, err := hdfs.New(cluster.Authority)
@@ -142,16 +149,36 @@ func (s *site) keepBreaking(ctx context.Context) {
 			pause(ctx, outageLength)
 		},
 	}
-	for turn := 0; pause(ctx, 5*time.Second); turn++ {
-		if set(flaky); !pause(ctx, aftermath) {
+	for turn := 0; pause(ctx, 2*time.Second); turn++ {
+		if set(flaky); !pause(ctx, aftermath+rand.N(time.Duration(min(turn, 4)+1)*5*time.Second)) {
 			return
 		}
-		s.mu.Lock()
-		s.outageEnd = time.Now().Add(outageLength)
-		s.outcomes["outages"]++
-		s.mu.Unlock()
+		s.excuse("outages", outageLength)
 		outages[turn%len(outages)]()
 		set(proxy.Faults{})
+	}
+}
+
+// watchStore takes a store that is slow of itself, on a busy machine, for an outage.
+func (s *site) watchStore(ctx context.Context) {
+	for going := true; going; {
+		began := time.Now()
+		slow := time.AfterFunc(storeTimeout/4, func() { s.excuse("slow spells", 0) })
+		going = pause(ctx, 250*time.Millisecond)
+		s.probe()
+		if slow.Stop(); time.Since(began) > storeTimeout {
+			s.excuse("long spells", 0)
+		}
+	}
+}
+
+// excuse allows EIO from now until the aftermath of an outage of that length.
+func (s *site) excuse(cause string, length time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outcomes[cause]++
+	if end := time.Now().Add(length + aftermath); end.After(s.excusedUntil) {
+		s.excusedUntil = end
 	}
 }
 
@@ -163,7 +190,7 @@ func (s *site) note(outcome string, checked int64) bool {
 	s.checked += checked
 	switch outcome {
 	case failed:
-		return time.Since(s.outageEnd) < aftermath
+		return time.Now().Before(s.excusedUntil)
 	case stale, busError:
 		return s.data != nil // replacing a local file by rename is exact
 	}

@@ -25,7 +25,9 @@ import (
 const (
 	readers = 32
 	// hangLimit bounds a job, which may wait out a timeout in each of several calls.
-	hangLimit = 30 * time.Second
+	hangLimit = 45 * time.Second
+	// startLimit bounds the wait for a reader's first line, before its first job.
+	startLimit = 3 * time.Minute
 	// killLimit bounds the death of a killed reader.
 	killLimit = 20 * time.Second
 
@@ -66,6 +68,7 @@ func TestSoak(t *testing.T) {
 		start(s.watchLevels)
 		if s.data != nil {
 			start(s.keepBreaking)
+			start(s.watchStore)
 		}
 	}
 	for i := range readers {
@@ -73,6 +76,10 @@ func TestSoak(t *testing.T) {
 	}
 	running.Wait()
 	if t.Failed() {
+		for _, s := range sites {
+			log := s.Log()
+			t.Logf("%s: the daemon's log ends:\n%s", s.name, log[max(0, len(log)-3000):])
+		}
 		return
 	}
 	for _, s := range sites {
@@ -91,12 +98,11 @@ type reader struct {
 func (r reader) keepRunning(ctx context.Context) {
 	for ctx.Err() == nil {
 		// Some die as they start, and most in the middle of their work.
-		life, end := context.WithTimeout(ctx, rand.N(3*hangLimit))
+		life, end := context.WithTimeout(ctx, rand.N(2*hangLimit))
 		err := r.run(life)
 		end()
 		if err != nil {
-			log := r.Log()
-			r.t.Errorf("%s: %s: %v\nthe daemon's log ends:\n%s", r.name, r.kind, err, log[max(0, len(log)-2000):])
+			r.t.Errorf("%s: %s: %s: %v", time.Now().Format(time.TimeOnly), r.name, r.kind, err)
 			return
 		}
 		r.note("kills", 0)
@@ -133,7 +139,7 @@ func (r reader) run(life context.Context) error {
 		}
 		_ = cmd.Wait() // how it ended is looked at below
 	}()
-	verdict := r.follow(life, lines)
+	verdict := r.follow(life, cmd.Process.Pid, lines)
 	_ = cmd.Process.Kill()
 	for deadline, open := time.After(killLimit), true; open; {
 		select {
@@ -149,13 +155,15 @@ func (r reader) run(life context.Context) error {
 }
 
 // follow counts outcomes until the process is to be killed, or has ended.
-func (r reader) follow(life context.Context, lines <-chan string) error {
-	for {
+func (r reader) follow(life context.Context, pid int, lines <-chan string) error {
+	for limit := startLimit; ; limit = hangLimit {
 		select {
 		case <-life.Done():
 			return nil
-		case <-time.After(hangLimit):
-			return fmt.Errorf("a job has hung for %v", hangLimit)
+		case <-time.After(limit):
+			stack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stack", pid)) // for root only
+			_ = syscall.Kill(r.Pid, syscall.SIGQUIT) // so that the daemon's log shows its goroutines
+			return fmt.Errorf("the reader has been silent for %v\n%s", limit, stack)
 		case line, open := <-lines:
 			if !open {
 				return nil

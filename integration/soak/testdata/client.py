@@ -33,6 +33,7 @@ def job():
     return sum(array.nbytes for array in arrays.values())
 
 
+print("starts 0", flush=True)
 while True:
     try:
         print("right", job(), flush=True)
