@@ -2,6 +2,7 @@ package training
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -146,7 +147,11 @@ func stall(t *testing.T, env []string, flags ...string) (store, *proxy.Proxy, *t
 	s, link := s3Store(t)
 	s.put("m.params", model(1, 24))
 	m := s.mount(t, env, flags...)
-	testkit.Names(t, m.Path("m.params"))
+	// A short --timeout may strike early on a busy machine.
+	testkit.Eventually(t, "a listing", func() bool {
+		_, err := os.ReadDir(m.Path("m.params"))
+		return err == nil
+	})
 	link.Set(proxy.Faults{StallReply: true, Only: proxy.IsObjectRead})
 	return s, link, m
 }
@@ -222,10 +227,10 @@ func TestAStoreThatStopsAnswering(t *testing.T) {
 	}
 	link.Set(proxy.Faults{})
 	testkit.Eventually(t, "the store to be used again", func() bool {
-		j.begin("%s", call("load", path))
+		j.begin("arrays = %s", call("share", path, onGPU))
 		return j.await().Error == ""
 	})
-	j.holds(call("share", path, onGPU), 24, model(1, 24))
+	j.holds("arrays", 24, model(1, 24))
 }
 
 func TestRewriteInPlaceDuringALoad(t *testing.T) {

@@ -134,7 +134,10 @@ func (s *Server) refuse(ctx context.Context, session *session, err error) {
 		level = slog.LevelDebug // the client's own doing
 	}
 	s.options.Log.Log(ctx, level, cmp.Or(session.Op, "a connection")+" failed", "path", string(session.Path), "error", err)
-	_ = session.send(event{Error: err.Error(), Missing: missing}) // it may have gone
+	// Otherwise the client has gone, or learns from the hang-up that the daemon is going.
+	if ctx.Err() == nil {
+		_ = session.send(event{Error: err.Error(), Missing: missing})
+	}
 }
 
 // admit checks who has connected, and only then reads the request.
