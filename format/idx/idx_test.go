@@ -1,8 +1,6 @@
 package idx
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"slices"
 	"testing"
@@ -15,14 +13,6 @@ func file(code byte, dataBytes int, shape ...uint32) []byte {
 	return formattest.Pack(binary.BigEndian, []byte{0, 0, code, byte(len(shape))}, shape, make([]byte, dataBytes))
 }
 
-func gzipped(data []byte) []byte {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	w.Write(data)
-	w.Close()
-	return out.Bytes()
-}
-
 func TestEveryTypePlainAndGzipped(t *testing.T) {
 	for code, dtype := range map[byte]format.DType{
 		8: format.Uint8, 9: format.Int8, 11: format.Int16, 12: format.Int32, 13: format.Float32, 14: format.Float64,
@@ -33,7 +23,7 @@ func TestEveryTypePlainAndGzipped(t *testing.T) {
 		formattest.Sound(t, Parse, data, want)
 
 		want.Data.Member = 1
-		for _, packed := range [][]byte{gzipped(data), slices.Concat(gzipped(data[:5]), gzipped(data[5:]))} {
+		for _, packed := range [][]byte{formattest.Gzip(data), slices.Concat(formattest.Gzip(data[:5]), formattest.Gzip(data[5:]))} {
 			if m := formattest.Sound(t, Parse, packed, want).Members[0]; m.Size != int64(len(data)) || m.Codec != format.Gzip {
 				t.Errorf("member = %+v", m)
 			}
@@ -42,21 +32,21 @@ func TestEveryTypePlainAndGzipped(t *testing.T) {
 }
 
 func TestDefects(t *testing.T) {
-	badCRC := gzipped(file(8, 3, 3))
+	badCRC := formattest.Gzip(file(8, 3, 3))
 	badCRC[len(badCRC)-8]++
 	for phrase, data := range map[string][]byte{
 		`cut short in tensor "data": 4 bytes are missing`: file(8, 5, 3, 3),
 		"needs 36 bytes, the file holds 72":               file(13, 72, 3, 3),
-		"400 bytes are missing after inflation":           gzipped(file(8, 500, 30, 30)),
-		"inflates past its declared size":                 gzipped(file(8, 1000, 30, 30)),
+		"400 bytes are missing after inflation":           formattest.Gzip(file(8, 500, 30, 30)),
+		"inflates past its declared size":                 formattest.Gzip(file(8, 1000, 30, 30)),
 		"failed its CRC":                                  badCRC,
 	} {
 		formattest.Refused(t, Parse, data, format.ErrCorrupt, phrase)
 	}
-	formattest.Refused(t, Parse, gzipped([]byte("something else")), format.ErrUnsupported, "not IDX")
+	formattest.Refused(t, Parse, formattest.Gzip([]byte("something else")), format.ErrUnsupported, "not IDX")
 	formattest.OverLimit(t, Parse, []byte{0, 0, 8, 65}, nil, "rank")
 }
 
 func FuzzParse(f *testing.F) {
-	formattest.Fuzz(f, Parse, file(11, 12, 2, 3), gzipped(file(8, 600, 20, 30)))
+	formattest.Fuzz(f, Parse, file(11, 12, 2, 3), formattest.Gzip(file(8, 600, 20, 30)))
 }

@@ -3,7 +3,6 @@ package formats
 import (
 	"archive/zip"
 	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -106,20 +105,19 @@ func TestAccidentsAreNamed(t *testing.T) {
 func TestDamagedMembersAreNotServed(t *testing.T) {
 	// Long enough that indexing, which stops at the array's header, sees nothing wrong.
 	content := strings.Repeat("0123456789", 20_000)
+	const crcAt, sizeAt = 12, 20 // in a directory entry, after its signature
 	deflated := func(member []byte, edit func(entry []byte)) []byte {
 		data := formattest.Zip(zip.Deflate, "w.npy", string(member), "sound.npy", string(npy("fine")))
-		edit(data[bytes.Index(data, []byte("PK\x01\x02")):])
+		_, entry, _ := bytes.Cut(data, []byte("PK\x01\x02"))
+		edit(entry)
 		return data
 	}
 	dir := t.TempDir()
-	write(t, deflated(npy(content), func(entry []byte) { entry[16]++ }), dir, "crc.npz")
-	write(t, deflated(pack(npy(content), content), func(entry []byte) { copy(entry[24:], pack(uint32(len(npy(content))))) }), dir, "bomb.npz")
-	var gzipped bytes.Buffer
-	packer := gzip.NewWriter(&gzipped)
-	_, err := packer.Write(idx(content))
-	testkit.Must(t, errors.Join(err, packer.Close()))
-	gzipped.Bytes()[gzipped.Len()-8]++
-	checkFails(t, "cat", write(t, gzipped.Bytes(), dir, "crc-ubyte.gz")+"/data.raw", "checksum")
+	write(t, deflated(npy(content), func(entry []byte) { entry[crcAt]++ }), dir, "crc.npz")
+	write(t, deflated(pack(npy(content), content), func(entry []byte) { copy(entry[sizeAt:], pack(uint32(len(npy(content))))) }), dir, "bomb.npz")
+	gzipped := formattest.Gzip(idx(content))
+	gzipped[len(gzipped)-8]++
+	checkFails(t, "cat", write(t, gzipped, dir, "crc-ubyte.gz")+"/data.raw", "checksum")
 	stored := write(t, bytes.Replace(formattest.Zip(zip.Store, "w.npy", string(npy(content))), []byte("789"), []byte("987"), 1), dir, "stored.npz")
 	checkFails(t, "verify", stored, "CRC", "w.npy")
 

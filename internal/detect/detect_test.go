@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"archive/zip"
 	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"io"
 	"os"
@@ -35,18 +34,10 @@ func safetensorsWithHeaderOf(length int) []byte {
 	return pack(uint64(length), header, strings.Repeat(" ", length-len(header)), "ab")
 }
 
-func gzipped(data []byte) []byte {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	w.Write(data)
-	w.Close()
-	return out.Bytes()
-}
-
-func tarred() []byte {
+func tarred(t testing.TB) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
-	w.WriteHeader(&tar.Header{Name: "model/weights.pt"})
+	testkit.Must(t, w.WriteHeader(&tar.Header{Name: "model/weights.pt"}))
 	w.Close()
 	return out.Bytes()
 }
@@ -77,7 +68,7 @@ func samples(t testing.TB) []sample {
 		{"legacy checkpoint", "torch", checkpoint("small-legacy-2.pt")},
 		{"gguf", "gguf", pack("GGUF", uint32(3), uint64(0), uint64(0))},
 		{"idx", "idx", mnist},
-		{"gzipped idx", "idx", gzipped(mnist)},
+		{"gzipped idx", "idx", formattest.Gzip(mnist)},
 	}
 }
 
@@ -125,8 +116,8 @@ func TestAccidentsAreNamed(t *testing.T) {
 		{`<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>`, format.ErrCorrupt, "XML page (AccessDenied)"},
 		{`{"error": "Entry not found"}`, format.ErrCorrupt, "JSON text"},
 		{"Invalid username or password.", format.ErrCorrupt, "plain text"},
-		{string(tarred()), format.ErrUnsupported, "a tar archive"},
-		{string(gzipped(tarred())), format.ErrUnsupported, "tar archive"},
+		{string(tarred(t)), format.ErrUnsupported, "a tar archive"},
+		{string(formattest.Gzip(tarred(t))), format.ErrUnsupported, "tar archive"},
 		{string(formattest.Zip(zip.Store, "notes.txt", "hello")), format.ErrUnsupported, "no .npy or data.pkl member"},
 		{"\x80\x04\x95\x0a\x00\x00\x00\x00\x00\x00\x00}\x94\x8c\x01a\x94K\x01s.", format.ErrUnsupported, "Python pickle"},
 		{"\x89HDF\r\n\x1a\n", format.ErrUnsupported, "HDF5"},
@@ -171,7 +162,7 @@ func TestWrongFormatFlags(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	seeds := [][]byte{tarred(), []byte("<html><title>a</title>")}
+	seeds := [][]byte{tarred(f), []byte("<html><title>a</title>")}
 	for _, s := range samples(f) {
 		seeds = append(seeds, s.data[:min(len(s.data), 4096)])
 	}

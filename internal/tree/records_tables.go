@@ -46,22 +46,24 @@ func (r *records) keysFile(parent ID) Node {
 	if characters > 0 {
 		descr, rowBytes, encode = "<U"+strconv.Itoa(characters), 4*int64(characters), appendUTF32
 	}
-	fill := func(_ context.Context, p []byte, off int64) error {
-		clear(p)
-		wanted := rowRange{p, off, rowBytes}
-		var encoded []byte
-		for row, to := wanted.rows(); row < to; row++ {
-			encoded = encode(encoded[:0], keys.Key(row))
-			if out, skip := wanted.part(row); skip < int64(len(encoded)) {
-				copy(out, encoded[skip:])
-			}
-		}
-		return nil
-	}
 	count := int64(keys.Len())
 	return r.file(parent, keysName, view.NpyHeader(descr, count), count*rowBytes, func(view.Locator) extent.Extent {
-		return extent.Computed(count*rowBytes, fill, nil)
+		return extent.Computed(count*rowBytes, func(_ context.Context, p []byte, off int64) error {
+			r.fillKeys(rowRange{p, off, rowBytes}, encode)
+			return nil
+		}, nil)
 	})
+}
+
+func (r *records) fillKeys(wanted rowRange, encode func(b []byte, key string) []byte) {
+	clear(wanted.out)
+	var encoded []byte
+	for row, to := wanted.rows(); row < to; row++ {
+		encoded = encode(encoded[:0], r.index.Keys.Key(row))
+		if out, skip := wanted.part(row); skip < int64(len(encoded)) {
+			copy(out, encoded[skip:])
+		}
+	}
 }
 
 // keyCharacters returns the length of the longest key, or 0 if all are integers.

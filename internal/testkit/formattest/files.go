@@ -3,6 +3,7 @@ package formattest
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -111,11 +112,23 @@ func Zip(method uint16, namesAndContents ...string) []byte {
 	archive := zip.NewWriter(&out)
 	for member := range slices.Chunk(namesAndContents, 2) {
 		w, err := archive.CreateHeader(&zip.FileHeader{Name: member[0], Method: method})
+		if err == nil {
+			_, err = io.WriteString(w, member[1])
+		}
 		if err != nil {
 			panic(err)
 		}
-		io.WriteString(w, member[1])
 	}
 	archive.Close()
+	return out.Bytes()
+}
+
+// Gzip returns data as one gzip stream.
+func Gzip(data []byte) []byte {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	if _, err := w.Write(data); errors.Join(err, w.Close()) != nil {
+		panic("cannot write to memory")
+	}
 	return out.Bytes()
 }
