@@ -48,9 +48,6 @@ func (c checkpoint) job(env ...string) *job {
 func (c checkpoint) timed(j *job, code string) func() time.Duration {
 	return func() time.Duration {
 		took := j.do("arrays = %s", code).Seconds
-		if j == c.mxnet {
-			j.do("arrays = {name: array.asnumpy() for name, array in arrays.items()}")
-		}
 		if total := evaluate[float64](j, "bench.total(arrays)"); math.Abs(total/c.total-1) > 1e-6 {
 			c.b.Fatalf("%s adds up to %g, want %g", code, total, c.total)
 		}
@@ -59,11 +56,11 @@ func (c checkpoint) timed(j *job, code string) func() time.Duration {
 	}
 }
 
-// warm gives a contender that takes some checkpoints' worth of memory the same start as any other.
-func (c checkpoint) warm(checkpoints int64, contender func() time.Duration) func() time.Duration {
+// first is timed for a load as the first of its job, with some checkpoints' worth of memory ready.
+func (c checkpoint) first(j *job, checkpoints int64, code string) func() time.Duration {
 	return func() time.Duration {
-		c.mxnet.do("bench.warm(%d)", checkpoints*c.size*5/4)
-		return contender()
+		j.do("bench.forget(); bench.warm(%d)", checkpoints*c.size*5/4)
+		return c.timed(j, code)()
 	}
 }
 
@@ -110,18 +107,22 @@ func (c checkpoint) memory(m *testkit.Mounted) {
 }
 
 func (c checkpoint) load(m *testkit.Mounted) {
-	j := c.job()
+	j, repeater := c.job(), startJobIn(c.b, "mxnet")
+	repeater.do("import bench, mxnet as mx")
+	mxnetLoad := fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params)
 	seconds := testkit.InTurns(5,
 		c.timed(j, call("share", m.Path("m.params"))),
-		c.warm(1, c.timed(j, call("load", m.Path("m.params")))),
-		c.warm(1, c.timed(c.mxnet, fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params))),
-		c.warm(1, c.timed(j, call("load", m.Path("m.safetensors")))),
-		c.warm(1, c.timed(j, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors))))
+		c.first(j, 1, call("load", m.Path("m.params"))),
+		c.first(c.mxnet, 1, mxnetLoad),
+		c.first(j, 1, call("load", m.Path("m.safetensors"))),
+		c.first(j, 1, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors)),
+		c.timed(repeater, mxnetLoad))
 	testkit.Figure("share of 400 tensors, untouched: milliseconds", 1000*seconds[0])
 	testkit.AtLeast("share of 400 tensors, untouched: speed / mx.nd.load", seconds[2]/seconds[0], 20)
 	testkit.Figure("load: seconds", seconds[1])
 	testkit.AtLeast("load: speed / mx.nd.load", seconds[2]/seconds[1], 1)
 	testkit.AtLeast("load: speed / safetensors.numpy.load_file", seconds[4]/seconds[3], 1)
+	testkit.Figure("load: speed / mx.nd.load repeated in one process, which may reuse its heap", seconds[5]/seconds[1])
 }
 
 func BenchmarkLoadFromS3(b *testing.B) {
@@ -141,13 +142,13 @@ func BenchmarkLoadFromS3(b *testing.B) {
 			m := testkit.MountEnv(b, env, bucket.URL("models"), "--cache-dir", cache)
 			defer m.Unmount()
 			testkit.Names(b, m.Path(name))
-			return c.warm(2, c.timed(j, call("load", m.Path(name))))()
+			return c.first(j, 2, call("load", m.Path(name)))()
 		}
 	}
 	seconds := testkit.InTurns(3,
 		func() time.Duration { return bucket.RawGets(b, link.URL(), "models/m.params", c.size) },
 		cold("m.params"), cold("m.safetensors"),
-		c.warm(2, c.timed(peer, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors")))))
+		c.first(peer, 2, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors"))))
 	testkit.Figure("load from S3: raw GETs, seconds", seconds[0])
 	testkit.AtLeast("load from S3, .params: speed / raw GETs", seconds[0]/seconds[1], 0.55)
 	testkit.AtLeast("load from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[2], 0.55)

@@ -1,5 +1,6 @@
 """What the benchmarks time, beside the client's own calls."""
 
+import ctypes
 import mmap
 import os
 
@@ -14,8 +15,12 @@ def weights():
     return {f"t{i}": values + i for i in range(TENSORS)}
 
 
+def as_numpy(array):
+    return array if isinstance(array, numpy.ndarray) else array.asnumpy()
+
+
 def total(arrays):
-    return sum(float(array.sum()) for array in arrays.values())
+    return sum(float(as_numpy(array).sum()) for array in arrays.values())
 
 
 def plain_mmap(path):
@@ -36,6 +41,11 @@ def warm(size):
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         numpy.frombuffer(memory, numpy.uint8)[:: mmap.PAGESIZE] = 1
+
+
+def forget():
+    """Give the heap of earlier rounds back, so that a load needs new memory, as a job's only load does."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def private_bytes():
