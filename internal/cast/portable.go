@@ -53,7 +53,11 @@ type number interface {
 // elements returns the memory of b as numbers. The processors that ndfs runs on
 // are little-endian and allow any alignment.
 func elements[T number](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(T(0))))
+	n := len(b) / int(unsafe.Sizeof(T(0)))
+	if n == 0 {
+		return nil // a *T there could reach past b's allocation
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n)
 }
 
 // Bytes returns the memory of some floats, for use as the destination of a Func.
