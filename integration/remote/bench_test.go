@@ -72,10 +72,14 @@ func (r race) against(what string, ours func() time.Duration, read func(path str
 		testkit.Figure(row, first[i].Seconds())
 	}
 	best := slices.Index(first, slices.Min(first))
+	name := peers[best].name
+	if first[best] == readLimit {
+		name, runs[best] = "the limit at which every peer was stopped,", func() time.Duration { return readLimit }
+	}
 	medians := testkit.InTurns(rounds, ours, runs[best], func() time.Duration {
 		return r.bucket.RawGets(r.b, endpoint, "models/"+modelName, large().size())
 	})
-	testkit.Figure(what+": "+peers[best].name+" in turns, seconds", medians[1])
+	testkit.Figure(what+": "+name+" in turns, seconds", medians[1])
 	testkit.Figure(what+": raw, seconds", medians[2])
 	testkit.Figure(what+": ndfs, seconds", medians[0])
 	return medians[0], medians[2], medians[1]
@@ -242,7 +246,7 @@ func BenchmarkHDFSWhole(b *testing.B) {
 	dir, memory := cluster.NewDir(b), 0.0
 	cluster.PutLarge(b, dir+"/"+modelName, large().data)
 	s := &site{t: b, url: cluster.URL(dir), env: cluster.Env()}
-	medians := testkit.InTurns(5,
+	medians := testkit.InTurns(rounds,
 		func() time.Duration { return s.readSource(b, &memory) },
 		func() time.Duration { return cluster.Cat(b, dir+"/"+modelName) })
 	testkit.Figure(what+": hdfs dfs -cat, seconds", medians[1])

@@ -25,6 +25,9 @@ type entry struct {
 	mapping *mmapio.Mapping
 	// trusted has a bit for each block that this process wrote or checked.
 	trusted []atomic.Uint64
+	// storing queues the writers of blocks. The kernel admits one at a time too,
+	// but has the others spin.
+	storing sync.Mutex
 
 	mu sync.Mutex
 	// holds counts the users of each locked segment, since the kernel does not.
@@ -136,6 +139,15 @@ func (e *entry) touch(blocks span) error {
 		stamps = binary.LittleEndian.AppendUint64(stamps, now)
 	}
 	return e.write(stamps, e.stampAt(segments.first))
+}
+
+// touchIfIdle is touch for a reader, who must not queue behind writers: only
+// the order of eviction depends on it.
+func (e *entry) touchIfIdle(blocks span) {
+	if e.storing.TryLock() {
+		defer e.storing.Unlock()
+		_ = e.touch(blocks)
+	}
 }
 
 // publish makes written blocks present.

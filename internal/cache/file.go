@@ -131,7 +131,7 @@ func (f *File) require(ctx context.Context, blocks span) error {
 		if sound, err := f.entry.audit(blocks, table); err != nil {
 			return err
 		} else if sound {
-			_ = f.entry.touch(blocks) // only the order of eviction depends on it
+			f.entry.touchIfIdle(blocks)
 			return nil
 		}
 	}

@@ -12,9 +12,9 @@ const (
 	prefetchers = 32
 	// An announced range is cut into about this many requests, of minChunk to
 	// maxChunk blocks.
-	requestsPerRange = 16
+	requestsPerRange = 8
 	minChunk         = segmentBlocks
-	maxChunk         = 8 * segmentBlocks
+	maxChunk         = 16 * segmentBlocks
 	// At most this share of the cache is fetched ahead of its readers, lest it
 	// evict what they have yet to read.
 	windowShare = 4

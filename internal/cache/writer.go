@@ -88,6 +88,8 @@ func (w *blockWriter) store() error {
 	for block := range slices.Chunk(data, blockBytes) {
 		w.unpublished = binary.LittleEndian.AppendUint32(w.unpublished, checksum(block))
 	}
+	w.entry.storing.Lock()
+	defer w.entry.storing.Unlock()
 	return w.entry.write(data, w.flight.blocks.first*blockBytes+w.received-int64(len(data)))
 }
 
