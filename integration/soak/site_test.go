@@ -213,22 +213,31 @@ func (s *site) checkRecovered() {
 	}
 }
 
-// checkExercised fails a soak that proved nothing.
-func (s *site) checkExercised() {
-	var injected proxy.Counts
+// injected adds up what the proxies have done to the files' bytes.
+func (s *site) injected() (total proxy.Counts) {
 	for _, link := range s.data {
 		counts := link.Counts()
-		injected.Refused, injected.Cut = injected.Refused+counts.Refused, injected.Cut+counts.Cut
-		injected.Stalled, injected.ObjectBytes = injected.Stalled+counts.Stalled, injected.ObjectBytes+counts.ObjectBytes
+		total.Refused += counts.Refused
+		total.Cut += counts.Cut
+		total.Stalled += counts.Stalled
+		total.ObjectBytes += counts.ObjectBytes
 	}
+	return total
+}
+
+// exercised reports whether enough has happened for the soak to prove something.
+func (s *site) exercised() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.outcomes["replacements"] == 0 || slices.ContainsFunc(kinds, func(kind string) bool { return s.outcomes[kind] == 0 }) {
+		return false
+	}
+	faults := s.injected()
+	return s.data == nil || min(faults.Refused, faults.Cut, faults.Stalled) > 0 && faults.ObjectBytes > 2*cacheBytes
+}
+
+func (s *site) logTotals() {
+	faults := s.injected()
 	s.t.Logf("%s: %d MiB checked, %d MiB fetched; %d refusals, %d cuts and %d stalls injected; %v",
-		s.name, s.checked>>20, injected.ObjectBytes>>20, injected.Refused, injected.Cut, injected.Stalled, s.outcomes)
-	for _, kind := range append(kinds, "replacements") {
-		if s.outcomes[kind] == 0 {
-			s.t.Errorf("%s: nothing was counted under %q", s.name, kind)
-		}
-	}
-	if s.data != nil && (min(injected.Refused, injected.Cut, injected.Stalled) == 0 || injected.ObjectBytes < 2*cacheBytes) {
-		s.t.Errorf("%s: too few faults, or too little fetched to fill the cache", s.name)
-	}
+		s.name, s.checked>>20, faults.ObjectBytes>>20, faults.Refused, faults.Cut, faults.Stalled, s.outcomes)
 }

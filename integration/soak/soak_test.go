@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -24,6 +25,8 @@ import (
 
 const (
 	readers = 32
+	// overtime is for a machine too busy to do each kind of job in the time given.
+	overtime = 3 * time.Minute
 	// hangLimit bounds a job, which may wait out a timeout in each of several calls.
 	hangLimit = 45 * time.Second
 	// startLimit bounds the wait for a reader's first line, before its first job.
@@ -53,7 +56,7 @@ func TestSoak(t *testing.T) {
 		t.Fatalf("NDFS_SOAK must be a time of 1m or more: %v, %v", length, err)
 	}
 	sites := []*site{localSite(t), s3Site(t), hdfsSite(t)}
-	ctx, stop := context.WithTimeout(t.Context(), length)
+	ctx, stop := context.WithTimeout(t.Context(), length+overtime)
 	defer stop()
 	var running sync.WaitGroup
 	// A part that ends early has failed, and ends the soak.
@@ -74,7 +77,15 @@ func TestSoak(t *testing.T) {
 	for i := range readers {
 		start(reader{sites[i%len(sites)], kinds[i%len(kinds)]}.keepRunning)
 	}
+	unproven := func(s *site) bool { return !s.exercised() }
+	for going := pause(ctx, length); going && slices.ContainsFunc(sites, unproven); {
+		going = pause(ctx, time.Second)
+	}
+	stop()
 	running.Wait()
+	for _, s := range sites {
+		s.logTotals()
+	}
 	if t.Failed() {
 		for _, s := range sites {
 			log := s.Log()
@@ -85,7 +96,9 @@ func TestSoak(t *testing.T) {
 	for _, s := range sites {
 		s.checkRecovered()
 		s.checkCacheSize()
-		s.checkExercised()
+		if unproven(s) {
+			t.Errorf("%s: some kind of job never succeeded, or some fault never struck", s.name)
+		}
 	}
 }
 
@@ -162,7 +175,7 @@ func (r reader) follow(life context.Context, pid int, lines <-chan string) error
 			return nil
 		case <-time.After(limit):
 			stack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stack", pid)) // for root only
-			_ = syscall.Kill(r.Pid, syscall.SIGQUIT) // so that the daemon's log shows its goroutines
+			_ = syscall.Kill(r.Pid, syscall.SIGQUIT)                    // so that the daemon's log shows its goroutines
 			return fmt.Errorf("the reader has been silent for %v\n%s", limit, stack)
 		case line, open := <-lines:
 			if !open {
