@@ -90,7 +90,7 @@ func (f *filesystem) mountOptions() *fuse.MountOptions {
 		DisableSplice:            true, // no faster than writing from the mapping
 		ExplicitDataCacheControl: true,
 		EnableSymlinkCaching:     true,
-		ExtraCapabilities:        fuse.CAP_READDIRPLUS_AUTO | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
+		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 		Logger:                   slog.NewLogLogger(f.opts.Log.Handler(), slog.LevelDebug),
 		PanicHandler: func(cause any) fuse.Status {
 			f.opts.Log.Error("internal error", "error", cause, "stack", string(debug.Stack()))
@@ -98,6 +98,8 @@ func (f *filesystem) mountOptions() *fuse.MountOptions {
 		},
 	}
 	if f.opts.Local {
+		// A remote listing always brings attributes, or ls -l would ask the store for each name.
+		opts.ExtraCapabilities |= fuse.CAP_READDIRPLUS_AUTO
 		// It splits a large direct read among threads, but makes its caller unkillable.
 		opts.ExtraCapabilities |= fuse.CAP_ASYNC_DIO
 	}
