@@ -58,7 +58,7 @@ func TestOutages(t *testing.T) {
 			// Under a new name, so that the daemon's cache answers and not the kernel's.
 			cached.name = fmt.Sprint("l3.q.weight@0:", 1000+i)
 			testkit.Must(t, readTensors(m.Path(modelName), cached))
-			testkit.Contains(t, testkit.Run(t, "status", m.Dir), "the store is unavailable since", "read failed")
+			testkit.Contains(t, testkit.Run(t, "status", m.Dir), "the store is unavailable since", "read failed", s.url+"/"+modelName)
 
 			each(s.all, func(p *proxy.Proxy) { p.Down(); p.Set(proxy.Faults{}); p.Up() })
 			testkit.Eventually(t, "reads to work again", func() bool { return readPage(t, file, want, off) == nil })

@@ -30,7 +30,7 @@ func (r *reader) open() error {
 	for {
 		if r.broken != nil {
 			if err := r.call.pause(r.ctx, r.broken); err != nil {
-				return err
+				return named(r.store, "read", r.file.Path, err)
 			}
 		}
 		r.attempt = r.call.begin(r.ctx)

@@ -13,7 +13,9 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"time"
 
 	"ndfs/remote"
@@ -58,12 +60,20 @@ type store struct {
 	opts Options
 }
 
+// named says what a stall was about. A store's own errors do so already.
+func named(store remote.Store, op, path string, err error) error {
+	if _, hasName := errors.AsType[*fs.PathError](err); hasName || !errors.Is(err, errStalled) {
+		return err
+	}
+	return &fs.PathError{Op: op, Path: store.URL(path), Err: err}
+}
+
 func (s *store) Stat(ctx context.Context, path string) (info remote.Info, err error) {
 	err = newCall(s.opts, "stat").run(ctx, func(ctx context.Context) error {
 		info, err = s.Store.Stat(ctx, path)
 		return err
 	})
-	return info, err
+	return info, named(s.Store, "stat", path, err)
 }
 
 func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, err error) {
@@ -71,7 +81,7 @@ func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, er
 		entries, err = s.Store.List(ctx, dir)
 		return err
 	})
-	return entries, err
+	return entries, named(s.Store, "list", dir, err)
 }
 
 func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.ReadCloser, error) {
