@@ -63,6 +63,24 @@ func runReader(kind, mount string) error {
 	}
 }
 
+var lastBeat = time.Now()
+
+// beat tells a slow job from a hung one.
+func beat() {
+	if time.Since(lastBeat) > 5*time.Second {
+		fmt.Println("beats", 0)
+		lastBeat = time.Now()
+	}
+}
+
+// beating reads in pieces, with a beat for each.
+type beating struct{ *os.File }
+
+func (b beating) Read(p []byte) (int, error) {
+	defer beat()
+	return b.File.Read(p[:min(len(p), 256<<10)])
+}
+
 // tensorFile says what a file holds: some rows and columns of a matrix.
 type tensorFile struct {
 	matrix
@@ -154,7 +172,7 @@ func (f tensorFile) read() (int, error) {
 	dawdle()
 	var data bytes.Buffer
 	data.Grow(f.size(4) + bytes.MinRead)
-	_, err = data.ReadFrom(file)
+	_, err = data.ReadFrom(beating{file})
 	return n + data.Len(), f.checkWhole(data.Bytes(), err, &generation)
 }
 
@@ -203,6 +221,7 @@ func mapTensor(mount string) (checked int, err error) {
 		if err := f.check(part, i*piece, &generation); err != nil {
 			return checked, err
 		}
+		beat()
 		if checked += len(part); turn == 0 {
 			dawdle()
 		}
@@ -230,7 +249,12 @@ func mapFile(path string) ([]byte, error) {
 func readExport(mount string) (int, error) {
 	source := rand.N(len(containers))
 	path := filepath.Join(mount, containers[source], ".ndfs/as.safetensors")
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(beating{file})
 	if err != nil {
 		return 0, err
 	}

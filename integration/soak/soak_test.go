@@ -27,7 +27,7 @@ const (
 	readers = 32
 	// overtime is for a machine too busy to do each kind of job in the time given.
 	overtime = 3 * time.Minute
-	// hangLimit bounds a job, which may wait out a timeout in each of several calls.
+	// hangLimit bounds a step of a job, which may wait out a timeout in each of several calls.
 	hangLimit = 45 * time.Second
 	// startLimit bounds the wait for a reader's first line, before its first job.
 	startLimit = 3 * time.Minute
@@ -108,10 +108,18 @@ type reader struct {
 	kind string
 }
 
+// patience is longer for the client, which fetches whole tensors in one call.
+func (r reader) patience() time.Duration {
+	if r.kind == python {
+		return 3 * hangLimit
+	}
+	return hangLimit
+}
+
 func (r reader) keepRunning(ctx context.Context) {
 	for ctx.Err() == nil {
 		// Some die as they start, and most in the middle of their work.
-		life, end := context.WithTimeout(ctx, rand.N(2*hangLimit))
+		life, end := context.WithTimeout(ctx, rand.N(2*r.patience()))
 		err := r.run(life)
 		end()
 		if err != nil {
@@ -169,7 +177,7 @@ func (r reader) run(life context.Context) error {
 
 // follow counts outcomes until the process is to be killed, or has ended.
 func (r reader) follow(life context.Context, pid int, lines <-chan string) error {
-	for limit := startLimit; ; limit = hangLimit {
+	for limit := startLimit; ; limit = r.patience() {
 		select {
 		case <-life.Done():
 			return nil
