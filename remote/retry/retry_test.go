@@ -31,7 +31,7 @@ type scripted struct {
 	read func(ctx context.Context, rest string) io.Reader
 }
 
-func (*scripted) URL(path string) string { return "scripted:" + path }
+func (scripted) URL(path string) string { return "scripted:" + path }
 
 func (s scripted) Stat(ctx context.Context, _ string) (remote.Info, error) {
 	return remote.Info{}, s.call(ctx)
