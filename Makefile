@@ -32,6 +32,8 @@ test: setup test-deps
 	NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -race -count 1 -timeout 20m ./...
 	@$(MAKE) --no-print-directory test-extra
 
+# With the flag of `make build`, the dependencies are compiled once for both.
+lint: export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 lint: setup lint-extra
 	go vet ./...
 	$(TOOLS)/conda/bin/golangci-lint run
