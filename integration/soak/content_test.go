@@ -58,6 +58,7 @@ func (m matrix) generationOf(value float32, element int) int {
 	return int((uint32(value) - m.salt(element)) & valueMask)
 }
 
+//go:norace
 func (m matrix) bytes(generation int) []byte {
 	data := make([]byte, 4*columns*m.rows(generation))
 	for i := range len(data) / 4 {

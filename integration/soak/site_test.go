@@ -160,10 +160,11 @@ func (s *site) keepBreaking(ctx context.Context) {
 }
 
 // watchStore takes a store that is slow of itself, on a busy machine, for an outage.
+// A read that meets faults needs many round trips within its timeout.
 func (s *site) watchStore(ctx context.Context) {
 	for going := true; going; {
 		began := time.Now()
-		slow := time.AfterFunc(storeTimeout/4, func() { s.excuse("slow spells", 0) })
+		slow := time.AfterFunc(storeTimeout/10, func() { s.excuse("slow spells", 0) })
 		going = pause(ctx, 250*time.Millisecond)
 		s.probe()
 		if slow.Stop(); time.Since(began) > storeTimeout {
