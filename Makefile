@@ -4,10 +4,12 @@
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 0.1.0)
 TOOLS := $(CURDIR)/.tools
 GO_BUILD = go build -trimpath -ldflags '-X main.version=$(VERSION)'
+# For builds that only show that they can be made.
+UNOPTIMIZED := -gcflags 'all=-N -l -dwarf=false'
 
 # The scripts that others build on come first.
 SETUP_FIRST := scripts/setup/debian.sh scripts/setup/conda.sh scripts/setup/mxnet.sh
-SETUP := $(SETUP_FIRST) $(filter-out $(SETUP_FIRST) %/common.sh,$(wildcard scripts/setup/*.sh))
+SETUP_REST := $(filter-out $(SETUP_FIRST) %/common.sh,$(wildcard scripts/setup/*.sh))
 
 # BENCH narrows `make bench` to the benchmarks that match it.
 BENCH ?= .
@@ -24,12 +26,14 @@ demo: build
 	@scripts/demo.sh
 
 setup:
-	@for script in $(SETUP); do echo "$$script"; bash "$$script" || exit; done
+	@printf '%s\n' $(SETUP_FIRST) | xargs -n 1 sh -c 'echo "$$0"; bash "$$0" || exit 255'
+	@printf '%s\n' $(SETUP_REST) | xargs -n 1 -P 3 sh -c 'echo "$$0"; bash "$$0"'
 
-# The daemon under test has the race detector too.
+# The daemon under test has the race detector too. Many tests wait out a timeout,
+# so three packages at once fit on two cores.
 test: setup test-deps
 	go build -race -o build/race/ndfs ./cmd/ndfs
-	NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -race -count 1 -timeout 20m ./...
+	NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -race -p 3 -count 1 -timeout 20m ./...
 	@$(MAKE) --no-print-directory test-extra
 
 # With the flag of `make build`, the dependencies are compiled once for both.

@@ -25,4 +25,4 @@ gpu-check:
 
 # The build that cannot stage, for the test that it says so.
 nocgo:
-	CGO_ENABLED=0 $(GO_BUILD) -o build/nocgo/ndfs ./cmd/ndfs
+	CGO_ENABLED=0 $(GO_BUILD) $(UNOPTIMIZED) -o build/nocgo/ndfs ./cmd/ndfs

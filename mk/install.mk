@@ -35,7 +35,7 @@ dist: build $(NFPM)
 # Without cgo, which would need a cross compiler, and so without CUDA. This only
 # shows that the code compiles and links, which is quicker unoptimized.
 arm64:
-	GOOS=linux GOARCH=arm64 CGO_ENABLED=0 go build -gcflags 'all=-N -l -dwarf=false' -o /dev/null ./cmd/ndfs
+	GOOS=linux GOARCH=arm64 CGO_ENABLED=0 go build $(UNOPTIMIZED) -o /dev/null ./cmd/ndfs
 
 test-extra: arm64
 
