@@ -27,8 +27,8 @@ func cachedContainer(b *testing.B, tensors int) string {
 	return path
 }
 
-func reading(b *testing.B, path string, flags int) func() time.Duration {
-	return func() time.Duration { return testkit.TimeRead(b, path, flags) }
+func reading(b *testing.B, path string) func() time.Duration {
+	return func() time.Duration { return testkit.TimeRead(b, path, 0) }
 }
 
 func firstTime(b *testing.B, path string, run func() time.Duration) func() time.Duration {
@@ -67,9 +67,9 @@ func BenchmarkRead(b *testing.B) {
 	tensor := m.Path("big.params/t0.npy")
 	testkit.TimeRead(b, tensor, 0)
 
-	took := testkit.InTurns(rounds, reading(b, container, 0), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
-		reading(b, tensor, 0), reading(b, m.Path("ordinary"), 0), reading(b, m.Path("big.params/.ndfs/source"), 0),
-		firstTime(b, peer, reading(b, peer, 0)))
+	took := testkit.InTurns(rounds, reading(b, container), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
+		reading(b, tensor), reading(b, m.Path("ordinary")), reading(b, m.Path("big.params/.ndfs/source")),
+		firstTime(b, peer, reading(b, peer)))
 	direct := took[0]
 	testkit.Figure("Reading the container directly, GiB/s", 1/direct)
 	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.20)

@@ -39,15 +39,21 @@ type Options struct {
 
 // stores lists every kind of store.
 var stores = map[string]func(ctx context.Context, host string, opts Options) (remote.Store, error){
-	"file": func(_ context.Context, _ string, opts Options) (remote.Store, error) {
-		return local.Store{Avoid: opts.Avoid}, nil
-	},
-	"s3": func(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
-		return s3.New(ctx, bucket, opts.S3)
-	},
-	"hdfs": func(_ context.Context, namenode string, _ Options) (remote.Store, error) {
-		return hdfs.New(namenode)
-	},
+	"file": openLocal,
+	"s3":   openS3,
+	"hdfs": openHDFS,
+}
+
+func openLocal(_ context.Context, _ string, opts Options) (remote.Store, error) {
+	return local.Store{Avoid: opts.Avoid}, nil
+}
+
+func openS3(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
+	return s3.New(ctx, bucket, opts.S3)
+}
+
+func openHDFS(_ context.Context, namenode string, _ Options) (remote.Store, error) {
+	return hdfs.New(namenode)
 }
 
 // Parse reads a path or a URL. Only in a file:// URL is % an escape: keys and

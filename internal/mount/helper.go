@@ -45,7 +45,7 @@ func attachByHelper(dir string, opts Options) (int, error) {
 	if err != nil {
 		return 0, os.NewSyscallError("socketpair", err)
 	}
-	defer unix.Close(pair[0]) //nolint:errcheck // nothing was written
+	defer unix.Close(pair[0])
 	source := strings.NewReplacer(`\`, `\\`, `,`, `\,`).Replace(opts.Source)
 	options := "ro,nosuid,nodev,subtype=" + subtype + ",fsname=" + source + "," + opts.forKernel()
 	if opts.NoExec {
