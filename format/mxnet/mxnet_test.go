@@ -3,7 +3,6 @@ package mxnet_test
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"reflect"
 	"runtime"
 	"testing"
@@ -129,6 +128,16 @@ func TestZerosCostLittleMemory(t *testing.T) {
 	}
 }
 
+// hollowList never touches the arrays' values, so it is quick however long they are.
+func hollowList(count int64, length func(i int64) int64) []byte {
+	file := append(make([]byte, 0, 256<<20), pack(uint64(0x112), uint64(0), count)...)
+	for i := range count {
+		file = append(file, pack(v2, int32(0), shape(length(i)), cpu, int32(0))...)
+		file = file[:int64(len(file))+4*length(i)]
+	}
+	return append(file, pack(uint64(0))...)
+}
+
 func TestRepeatedLayersShortenTheWalk(t *testing.T) {
 	for name, c := range map[string]struct {
 		length        func(i int64) int64
@@ -138,12 +147,7 @@ func TestRepeatedLayersShortenTheWalk(t *testing.T) {
 		"a change":     {func(i int64) int64 { return 100_000 + i%8*30_000 + i/80*7000 }, 50},
 		"no pattern":   {func(i int64) int64 { return 100_000 + i*i%977*300 }, 170},
 	} {
-		var records [][]byte
-		var names []string
-		for i := range int64(160) {
-			records, names = append(records, floats(c.length(i))), append(names, fmt.Sprint("t", i))
-		}
-		file := list(names, records...)
+		file := hollowList(160, c.length)
 		slow := &formattest.Remote{ReaderAt: bytes.NewReader(file)}
 		guessed, err := mxnet.Parse(slow, int64(len(file)))
 		if err != nil || !reflect.DeepEqual(guessed, formattest.Parse(t, mxnet.Parse, file)) {
