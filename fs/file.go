@@ -11,6 +11,10 @@ const (
 	opRead = "read"
 	// maxPieces stays below what one writev takes.
 	maxPieces = 1000
+	// Files of these sizes bypass the page cache: any with Options.DirectIO, and
+	// those of a remote source always.
+	directBytes       = 1 << 20
+	remoteDirectBytes = 64 << 20
 )
 
 type openFile struct {
@@ -33,12 +37,20 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	switch out.BackingID = f.share(&r.inode.opened, handle.Backing); {
 	case out.BackingID != 0:
 		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
-	case node.Stat().Volatile:
+	case node.Stat().Volatile || f.readsDirectly(handle):
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	default:
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
 	}
 	return r.end(nil)
+}
+
+// readsDirectly halves the cost of a first read, and makes later and small ones
+// dearer. That suits a large remote file, which is mostly read once and whole,
+// and whose cache file has its pages already.
+func (f *filesystem) readsDirectly(file *tree.Handle) bool {
+	wanted := f.opts.DirectIO && file.Length >= directBytes || !f.opts.Local && file.Plain && file.Length >= remoteDirectBytes
+	return wanted && f.kernelOffers(fuse.CAP_DIRECT_IO_ALLOW_MMAP)
 }
 
 func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {

@@ -41,6 +41,8 @@ type Options struct {
 	NameTTL time.Duration
 	// Local says that no read waits for a network.
 	Local bool
+	// DirectIO keeps reads of all but small files out of the page cache.
+	DirectIO bool
 	// Stacked says that local files lie on a file system such as overlayfs.
 	Stacked  bool
 	UID, GID uint32
@@ -74,7 +76,7 @@ func Serve(device int, t *tree.Tree, root tree.Dir, opts Options) (<-chan struct
 	if f.server, err = fuse.NewServer(f, fmt.Sprintf("/dev/fd/%d", device), f.mountOptions()); err != nil {
 		return nil, fmt.Errorf("the kernel did not start the mount: %w", err)
 	}
-	f.noPassthrough.Store(f.server.KernelSettings().Flags64()&fuse.CAP_PASSTHROUGH == 0)
+	f.noPassthrough.Store(!f.kernelOffers(fuse.CAP_PASSTHROUGH))
 	ended := make(chan struct{})
 	go func() {
 		f.server.Serve()
@@ -107,6 +109,10 @@ func (f *filesystem) mountOptions() *fuse.MountOptions {
 		opts.MaxStackDepth = 2
 	}
 	return opts
+}
+
+func (f *filesystem) kernelOffers(capability uint64) bool {
+	return f.server.KernelSettings().Flags64()&capability != 0
 }
 
 // connected reports whether the kernel still wants answers.

@@ -28,6 +28,7 @@ type mountFlags struct {
 	uid, gid   uint32
 	foreground bool
 	noExec     bool
+	directIO   bool
 }
 
 // addMountFlags adds those that are also mount options.
@@ -35,6 +36,7 @@ func addMountFlags(flags *pflag.FlagSet) *mountFlags {
 	f := &mountFlags{daemonFlags: addDaemonFlags(flags), uid: uint32(os.Geteuid()), gid: uint32(os.Getegid())}
 	flags.Var((*userID)(&f.uid), "uid", "show files as owned by `USER` (default: the mounting user)")
 	flags.Var((*groupID)(&f.gid), "gid", "show files as owned by `GROUP` (default: the mounting user's)")
+	flags.BoolVar(&f.directIO, "direct-io", false, "bypass the page cache: faster for tensors that are read once, slower for those read again")
 	flags.Lookup("uid").DefValue, flags.Lookup("gid").DefValue = "", ""
 	return f
 }
@@ -130,7 +132,7 @@ func serveMount(ctx context.Context, flags *mountFlags, source location.Location
 
 func (f *mountFlags) fsOptions(d *daemon, source location.Location) fs.Options {
 	opts := fs.Options{
-		NameTTL: f.metadataTTL, Local: source.Local(), UID: f.uid, GID: f.gid,
+		NameTTL: f.metadataTTL, Local: source.Local(), DirectIO: f.directIO, UID: f.uid, GID: f.gid,
 		Socket: d.status().Socket, Log: d.log, Observe: d.metrics.Observe,
 	}
 	var disk unix.Statfs_t

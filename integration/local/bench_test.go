@@ -39,9 +39,9 @@ func firstTime(b *testing.B, path string, run func() time.Duration) func() time.
 }
 
 // firstRead uses a new mount each time, so that not even the daemon has touched the pages.
-func firstRead(b *testing.B, container string, flags int) func() time.Duration {
+func firstRead(b *testing.B, container string, flags int, options ...string) func() time.Duration {
 	return func() time.Duration {
-		m := testkit.Mount(b, container)
+		m := testkit.Mount(b, container, options...)
 		defer m.Unmount()
 		return testkit.TimeRead(b, m.Path("t0.npy"), flags)
 	}
@@ -69,13 +69,14 @@ func BenchmarkRead(b *testing.B) {
 
 	took := testkit.InTurns(rounds, reading(b, container), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
 		reading(b, tensor), reading(b, m.Path("ordinary")), reading(b, m.Path("big.params/.ndfs/source")),
-		firstTime(b, peer, reading(b, peer)))
+		firstTime(b, peer, reading(b, peer)), firstRead(b, container, 0, "--direct-io"))
 	direct := took[0]
 	testkit.Figure("Reading the container directly, GiB/s", 1/direct)
 	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.20)
 	testkit.AtLeast("The same, against the aim of tuning", direct/took[1], 0.50)
 	testkit.AtLeast("The same, times rclone mount", took[6]/took[1], 5)
 	testkit.AtLeast("The same with O_DIRECT, of direct", direct/took[2], 0.30)
+	testkit.AtLeast("The same with --direct-io, of direct", direct/took[7], 0.50)
 	testkit.AtLeast("Tensor file, read again, of direct", direct/took[3], 0.70)
 	testkit.AtLeast("Ordinary file, of direct", direct/took[4], 0.90)
 	testkit.AtLeast(".ndfs/source, of direct", direct/took[5], 0.90)
@@ -94,10 +95,12 @@ func BenchmarkNumPyLoad(b *testing.B) {
 		}
 	}
 	const load, scan = "w = numpy.load(sys.argv[1])", "numpy.load(sys.argv[1], mmap_mode='r').view('u4').max()"
-	took := testkit.InTurns(rounds, timed(plain, load), firstTime(b, tensor, timed(tensor, load)), timed(tensor, load),
-		timed(plain, scan), firstTime(b, tensor, timed(tensor, scan)), timed(tensor, scan))
+	took := testkit.InTurns(5, timed(plain, load), firstTime(b, tensor, timed(tensor, load)), timed(tensor, load),
+		timed(plain, scan), firstTime(b, tensor, timed(tensor, scan)), timed(tensor, scan),
+		timed(testkit.Mount(b, container, "--direct-io").Path("t0.npy"), load))
 	testkit.AtLeast("numpy.load, first time, of a plain .npy", took[0]/took[1], 1)
 	testkit.AtLeast("numpy.load, again, of a plain .npy", took[0]/took[2], 1)
+	testkit.AtLeast("numpy.load with --direct-io, of a plain .npy", took[0]/took[6], 1)
 	testkit.Figure("Scan by mmap, first time, of a plain .npy", took[3]/took[4])
 	testkit.Figure("Scan by mmap, again, of a plain .npy", took[3]/took[5])
 }

@@ -191,28 +191,41 @@ func TestReadsAtTheEdges(t *testing.T) {
 	}
 }
 
+func TestDirectIO(t *testing.T) {
+	m := testkit.Mount(t, checkpoints(t), "-o", "direct_io")
+	for range 3 {
+		wantBytes(t, m.Path("model.params/arg:w.raw"), weight.Bytes())
+	}
+	if n := servedBytes(m); n < 3*weight.Size() {
+		t.Errorf("the daemon served %d bytes, so the page cache served some", n)
+	}
+	const mapped = "import numpy, sys; print(numpy.load(sys.argv[1], mmap_mode='r').tobytes() == open(sys.argv[2], 'rb').read())"
+	testkit.Contains(t, testkit.Python(t, "-c", mapped, m.Path("model.params/arg:w.npy"), m.Path("model.params/arg:w.raw")), "True")
+}
+
+func servedBytes(m *testkit.Mounted) int64 {
+	var status struct {
+		Served struct {
+			Bytes int64 `json:"served_bytes"`
+		}
+	}
+	m.Status(&status)
+	return status.Served.Bytes
+}
+
 func TestOrdinaryFilesBypassTheDaemon(t *testing.T) {
 	testkit.NeedRoot(t)
 	m := testkit.Mount(t, checkpoints(t))
-	served := func() int64 {
-		var status struct {
-			Served struct {
-				Bytes int64 `json:"served_bytes"`
-			}
-		}
-		m.Status(&status)
-		return status.Served.Bytes
-	}
 	both := []*os.File{open(t, m.Path("model.params/.ndfs/source")), open(t, m.Path("model.params/.ndfs/source"))}
 	for _, file := range both {
 		if n, err := io.Copy(io.Discard, file); n < weight.Size() {
 			t.Fatalf("read %d bytes: %v", n, err)
 		}
 	}
-	if n := served(); n > 1<<16 {
+	if n := servedBytes(m); n > 1<<16 {
 		t.Errorf("the daemon served %d bytes, so passthrough (Linux 6.9) was not used", n)
 	}
-	if testkit.ReadFile(t, m.Path("model.params/arg:w.raw")); served() < weight.Size() {
+	if testkit.ReadFile(t, m.Path("model.params/arg:w.raw")); servedBytes(m) < weight.Size() {
 		t.Error("a tensor's bytes were not counted")
 	}
 }

@@ -123,6 +123,8 @@ type Handle struct {
 	extent.Extent
 	// Ahead is told of reads that come one by one.
 	Ahead *extent.Readahead
+	// Plain is set for a file of the source, as against one that the tree makes.
+	Plain bool
 	// Backing, if set, is a local file that has the same bytes and no others.
 	Backing *os.File
 	// Close releases what the handle holds. Loans stay valid.

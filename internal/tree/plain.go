@@ -29,7 +29,7 @@ func (f *plainFile) Open(context.Context) (*Handle, error) {
 	}
 	object.WillNeed(0, plainHeadBytes)
 	handle := newHandle(object.Extent, object.Close)
-	handle.Backing = object.LocalFile()
+	handle.Plain, handle.Backing = true, object.LocalFile()
 	return handle, nil
 }
 
