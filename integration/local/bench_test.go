@@ -69,14 +69,14 @@ func BenchmarkRead(b *testing.B) {
 
 	took := testkit.InTurns(rounds, reading(b, container), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
 		reading(b, tensor), reading(b, m.Path("ordinary")), reading(b, m.Path("big.params/.ndfs/source")),
-		firstTime(b, peer, reading(b, peer)), firstRead(b, container, 0, "--direct-io"))
+		firstRead(b, container, 0, "--direct-io"), firstTime(b, peer, reading(b, peer)))
 	direct := took[0]
 	testkit.Figure("Reading the container directly, GiB/s", 1/direct)
 	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.20)
 	testkit.AtLeast("The same, against the aim of tuning", direct/took[1], 0.50)
-	testkit.AtLeast("The same, times rclone mount", took[6]/took[1], 5)
+	testkit.AtLeast("The same, times rclone mount", took[7]/took[1], 5)
 	testkit.AtLeast("The same with O_DIRECT, of direct", direct/took[2], 0.30)
-	testkit.AtLeast("The same with --direct-io, of direct", direct/took[7], 0.50)
+	testkit.AtLeast("The same with --direct-io, of direct", direct/took[6], 0.50)
 	testkit.AtLeast("Tensor file, read again, of direct", direct/took[3], 0.70)
 	testkit.AtLeast("Ordinary file, of direct", direct/took[4], 0.90)
 	testkit.AtLeast(".ndfs/source, of direct", direct/took[5], 0.90)
