@@ -44,6 +44,7 @@ var stores = map[string]func(ctx context.Context, host string, opts Options) (re
 	"hdfs": openHDFS,
 }
 
+//nolint:unparam // it must fit the list
 func openLocal(_ context.Context, _ string, opts Options) (remote.Store, error) {
 	return local.Store{Avoid: opts.Avoid}, nil
 }
