@@ -10,18 +10,33 @@ import (
 	"ndfs/internal/testkit"
 )
 
-// layers runs from the top down. A package may import those beneath its own
-// directory and those of later lines, but none that shares its line.
-var layers = [][]string{
-	{"cmd"},
-	{"fs", "internal/control", "internal/mount", "internal/telemetry", "internal/location"},
-	{"internal/tree"},
-	{"internal/export", "internal/inspect"},
-	{"internal/view"},
-	{"internal/catalog", "internal/cast"},
-	{"internal/cache", "internal/detect"},
-	{"internal/extent", "format", "remote", "mmapio", "accel"},
-	{"internal/fdconn", "internal/linkpath"},
+// layers gives each part its depth. A package may import those beneath its own
+// directory and those of a greater depth, but none of the same depth.
+var layers = []struct {
+	depth int
+	part  string
+}{
+	{10, "cmd"},
+	{40, "fs"},
+	{40, "internal/control"},
+	{50, "internal/location"},
+	{50, "internal/mount"},
+	{50, "internal/telemetry"},
+	{50, "internal/tree"},
+	{60, "internal/export"},
+	{60, "internal/inspect"},
+	{70, "internal/view"},
+	{80, "internal/cast"},
+	{80, "internal/catalog"},
+	{90, "internal/detect"},
+	{100, "internal/cache"},
+	{110, "accel"},
+	{110, "format"},
+	{110, "internal/extent"},
+	{110, "mmapio"},
+	{110, "remote"},
+	{120, "internal/fdconn"},
+	{120, "internal/linkpath"},
 }
 
 // confined names the only parts that may use a library.
@@ -36,12 +51,13 @@ var confined = map[string][]string{
 	"github.com/coreos/go-systemd": {"cmd"},
 }
 
-func place(t *testing.T, importPath string) (part string, layer int) {
-	for layer, parts := range layers {
-		for _, part := range parts {
-			if linkpath.Within(importPath, "ndfs/"+part) {
-				return part, layer
-			}
+// root is the part that holds the root package, and nothing beneath it.
+const root = "."
+
+func place(t *testing.T, importPath string) (part string, depth int) {
+	for _, layer := range layers {
+		if layer.part == root && importPath == "ndfs" || linkpath.Within(importPath, "ndfs/"+layer.part) {
+			return layer.part, layer.depth
 		}
 	}
 	t.Fatalf("%s is in no layer", importPath)
@@ -56,7 +72,7 @@ func TestImportsPointDown(t *testing.T) {
 		if len(paths) == 1 || linkpath.Within(paths[0], "ndfs/integration") || linkpath.Within(paths[0], "ndfs/internal/testkit") {
 			continue
 		}
-		part, layer := place(t, paths[0])
+		part, depth := place(t, paths[0])
 		for _, imported := range paths[1:] {
 			for library, users := range confined {
 				if linkpath.Within(imported, library) && !slices.Contains(users, part) {
@@ -64,7 +80,7 @@ func TestImportsPointDown(t *testing.T) {
 				}
 			}
 			if linkpath.Within(imported, "ndfs") {
-				if other, otherLayer := place(t, imported); other != part && otherLayer <= layer {
+				if other, otherDepth := place(t, imported); other != part && otherDepth <= depth {
 					t.Errorf("%s imports %s, which is not beneath it", paths[0], imported)
 				}
 			}
