@@ -43,7 +43,7 @@ func cat(ctx context.Context, r *resolver, path string) error {
 	if err != nil {
 		return err
 	}
-	node, err := tree.Uninterpret(ctx, found.node)
+	node, err := tree.AsPlainFile(ctx, found.node)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/internal/location"
 	"ndfs/internal/tree"
 )
@@ -30,7 +30,7 @@ type sourceFlags struct {
 	cacheSize   byteSize
 	metadataTTL time.Duration
 	store       location.Options
-	detect      detect.Options
+	detect      formats.Options
 	tree        tree.Options
 }
 

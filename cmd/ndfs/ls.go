@@ -48,7 +48,7 @@ func list(ctx context.Context, out io.Writer, r *resolver, name string, asJSON b
 		if err != nil {
 			return err
 		}
-		switch node := tree.Interpret(found.node).(type) {
+		switch node := tree.AsContainer(found.node).(type) {
 		case *tree.Container:
 			described, err = node.Describe(ctx)
 		case tree.Dir:

@@ -100,7 +100,7 @@ func filesOf(ctx context.Context, t target) ([]tree.File, error) {
 			return files, err
 		}
 	}
-	node, err := tree.Uninterpret(ctx, t.node)
+	node, err := tree.AsPlainFile(ctx, t.node)
 	if file, ok := node.(tree.File); ok {
 		return []tree.File{file}, nil
 	}

@@ -13,7 +13,7 @@ import (
 
 	"ndfs/internal/cache"
 	"ndfs/internal/catalog"
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/internal/location"
 	"ndfs/internal/tree"
 	"ndfs/remote"
@@ -51,8 +51,8 @@ func (r *resolver) close() {
 	_ = r.cache.Close()
 }
 
-func (r *resolver) catalogOf(ctx context.Context, at location.Location, formats detect.Options) (*catalog.Catalog, error) {
-	key := at.Scheme + "://" + at.Host + "/" + formats.Format
+func (r *resolver) catalogOf(ctx context.Context, at location.Location, parsing formats.Options) (*catalog.Catalog, error) {
+	key := at.Scheme + "://" + at.Host + "/" + parsing.Format
 	if c, ok := r.catalogs[key]; ok {
 		return c, nil
 	}
@@ -61,7 +61,7 @@ func (r *resolver) catalogOf(ctx context.Context, at location.Location, formats 
 		return nil, err
 	}
 	// The other half of the time is the kernel's.
-	opts := catalog.Options{MaxAge: r.flags.metadataTTL / 2, Timeout: r.flags.store.Timeout, Detect: formats}
+	opts := catalog.Options{MaxAge: r.flags.metadataTTL / 2, Timeout: r.flags.store.Timeout, Detect: parsing}
 	r.catalogs[key] = catalog.New(store, r.cache, opts)
 	return r.catalogs[key], nil
 }
@@ -86,14 +86,14 @@ func (r *resolver) resolve(ctx context.Context, name string) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	formats, names := r.flags.detect, r.flags.tree
+	parsing, names := r.flags.detect, r.flags.tree
 	if inside, ok := findInMount(at); inside.dead != nil {
 		return target{}, inside.dead
 	} else if ok {
 		at.Path, names.Containers = inside.uninterpreted(), slices.Concat(names.Containers, inside.status.Containers)
-		formats.Format = cmp.Or(formats.Format, inside.status.Format)
+		parsing.Format = cmp.Or(parsing.Format, inside.status.Format)
 	}
-	c, err := r.catalogOf(ctx, at, formats)
+	c, err := r.catalogOf(ctx, at, parsing)
 	if err != nil {
 		return target{}, err
 	}

@@ -35,7 +35,7 @@ func verify(ctx context.Context, r *resolver, path string) error {
 	if err != nil {
 		return err
 	}
-	found.node = tree.Interpret(found.node)
+	found.node = tree.AsContainer(found.node)
 	if file, ok := found.node.(tree.File); ok {
 		if err := readAll(ctx, file, func(int64) {}); err != nil {
 			return err

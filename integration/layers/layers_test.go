@@ -28,7 +28,7 @@ var layers = []struct {
 	{70, "internal/view"},
 	{80, "internal/cast"},
 	{80, "internal/catalog"},
-	{90, "internal/detect"},
+	{90, "internal/formats"},
 	{100, "internal/cache"},
 	{110, "accel"},
 	{110, "format"},

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"ndfs/internal/cache"
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/remote"
 	"ndfs/remote/local"
 	"ndfs/remote/retry"
@@ -24,7 +24,7 @@ type Options struct {
 	MaxAge time.Duration
 	// Timeout is how long a remote store may make no progress.
 	Timeout time.Duration
-	Detect  detect.Options
+	Detect  formats.Options
 }
 
 // Catalog is safe for concurrent use.

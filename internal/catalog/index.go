@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"ndfs/format"
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/remote"
 )
 
@@ -130,11 +130,11 @@ func (c *Catalog) parse(ctx context.Context, file remote.Info) (*format.Containe
 	if container, ok := c.savedIndex(object); ok {
 		return container, nil
 	}
-	head, err := object.head(ctx, detect.HeadBytes)
+	head, err := object.head(ctx, formats.HeadBytes)
 	if err != nil {
 		return nil, err
 	}
-	if detect.IsRecordIO(head) {
+	if formats.IsRecordIO(head) {
 		return nil, ErrRecords
 	}
 	container, err := c.Parse(path.Base(file.Path), object.headerReader(ctx), file.Size)
@@ -146,7 +146,7 @@ func (c *Catalog) parse(ctx context.Context, file remote.Info) (*format.Containe
 
 // Parse indexes bytes that are in no store.
 func (c *Catalog) Parse(name string, file io.ReaderAt, size int64) (*format.Container, error) {
-	return detect.Parse(name, file, size, c.opts.Detect)
+	return formats.Parse(name, file, size, c.opts.Detect)
 }
 
 func (o *Object) head(ctx context.Context, n int64) ([]byte, error) {
@@ -156,7 +156,7 @@ func (o *Object) head(ctx context.Context, n int64) ([]byte, error) {
 
 // IsContainer reports whether a file starts like a container.
 func (c *Catalog) IsContainer(ctx context.Context, file remote.Info) (bool, error) {
-	return c.probe(ctx, file, "container", detect.HeadBytes, func(head []byte) bool { return detect.Recognises(head, file.Size) })
+	return c.probe(ctx, file, "container", formats.HeadBytes, func(head []byte) bool { return formats.Recognises(head, file.Size) })
 }
 
 func (c *Catalog) probe(ctx context.Context, file remote.Info, question string, n int64, judge func(head []byte) bool) (bool, error) {

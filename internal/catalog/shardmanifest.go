@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"ndfs/format"
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/remote"
 )
 
@@ -73,7 +73,7 @@ func (c *Catalog) readManifest(ctx context.Context, file remote.Info) (*manifest
 }
 
 func parseManifest(text []byte) (*manifest, error) {
-	if err := detect.FailedDownload(text[:min(len(text), detect.HeadBytes)]); err != nil {
+	if err := formats.FailedDownload(text[:min(len(text), formats.HeadBytes)]); err != nil {
 		return nil, err
 	}
 	m := new(manifest)

@@ -61,7 +61,7 @@ func (s *Selection) Contents() export.Contents {
 // any operations, or is nil for all. Any file is taken for a container, unless
 // it is a tensor's.
 func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selection, error) {
-	switch node := Interpret(node).(type) {
+	switch node := AsContainer(node).(type) {
 	case *Container:
 		held, err := node.contents(ctx)
 		if err != nil {

@@ -66,7 +66,7 @@ func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 		if step == "" {
 			continue
 		}
-		dir, ok := Interpret(node).(Dir)
+		dir, ok := AsContainer(node).(Dir)
 		if !ok {
 			return nil, notFound(fmt.Sprintf("%s: what precedes %q is not a directory", name, step))
 		}
@@ -78,17 +78,17 @@ func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 	return node, nil
 }
 
-// Interpret returns an ordinary file as a container, and any other node as it is.
-func Interpret(node Node) Node {
+// AsContainer returns an ordinary file as a container, and any other node as it is.
+func AsContainer(node Node) Node {
 	if file, ok := node.(*plainFile); ok {
 		return file.tree.outright(file.ID.Child("", "container"), file.info)
 	}
 	return node
 }
 
-// Uninterpret returns a container as the file that it is, and any other node as
+// AsPlainFile returns a container as the file that it is, and any other node as
 // it is.
-func Uninterpret(ctx context.Context, node Node) (Node, error) {
+func AsPlainFile(ctx context.Context, node Node) (Node, error) {
 	if c, ok := node.(*Container); ok && (!c.isSet || c.outright) {
 		return c.file(ctx, c.ID, "")
 	}

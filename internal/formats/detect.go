@@ -1,8 +1,8 @@
-// Package detect picks a file's parser by its content, and says what the file is
+// Package formats picks a file's parser by its content, and says what the file is
 // when no parser takes it.
 //
 // A name matters only for raw mshadow tensors, which have nothing else to go by.
-package detect
+package formats
 
 import (
 	"errors"
@@ -27,7 +27,7 @@ type parser func(file io.ReaderAt, size int64) (*format.Container, error)
 
 // formats is tried in order. A safetensors file starts with a length, which can
 // spell the signature of an MXNet list, of gzip or of IDX, so it comes first.
-var formats = []struct {
+var table = []struct {
 	match func(head []byte) bool
 	parse parser
 }{
@@ -69,7 +69,7 @@ func Parse(name string, file io.ReaderAt, size int64, opts Options) (*format.Con
 }
 
 func bySignature(head []byte) parser {
-	for _, f := range formats {
+	for _, f := range table {
 		if f.match(head) {
 			return f.parse
 		}

@@ -1,4 +1,4 @@
-package detect_test
+package formats_test
 
 import (
 	"archive/tar"
@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"ndfs/format"
-	"ndfs/internal/detect"
+	"ndfs/internal/formats"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/formattest"
 )
@@ -21,12 +21,12 @@ func pack(fields ...any) []byte { return formattest.Pack(binary.LittleEndian, fi
 
 func parser(name, flag string) formattest.Parser {
 	return func(file io.ReaderAt, size int64) (*format.Container, error) {
-		return detect.Parse(name, file, size, detect.Options{Format: flag})
+		return formats.Parse(name, file, size, formats.Options{Format: flag})
 	}
 }
 
 func recognises(data []byte) bool {
-	return detect.Recognises(data[:min(len(data), detect.HeadBytes)], int64(len(data)))
+	return formats.Recognises(data[:min(len(data), formats.HeadBytes)], int64(len(data)))
 }
 
 func safetensorsWithHeaderOf(length int) []byte {
@@ -155,7 +155,7 @@ func TestRawTensors(t *testing.T) {
 
 func TestWrongFormatFlags(t *testing.T) {
 	for _, flag := range []string{"npy", "mshadow", "mshadow:x:float32:1", "mshadow:0:float32:1", "mshadow:2:real:1", "mshadow:2:int8:1", "mshadow:2:float32:3"} {
-		if err := (detect.Options{Format: flag}).Validate(); err == nil || !strings.Contains(err.Error(), flag) {
+		if err := (formats.Options{Format: flag}).Validate(); err == nil || !strings.Contains(err.Error(), flag) {
 			t.Errorf("--format %s: error = %v; want one that quotes it", flag, err)
 		}
 	}
@@ -169,6 +169,6 @@ func FuzzParse(f *testing.F) {
 	formattest.Fuzz(f, func(file io.ReaderAt, size int64) (*format.Container, error) {
 		data, _ := io.ReadAll(io.NewSectionReader(file, 0, size))
 		recognises(data)
-		return detect.Parse("a.mshadow", file, size, detect.Options{})
+		return formats.Parse("a.mshadow", file, size, formats.Options{})
 	}, seeds...)
 }
