@@ -6,6 +6,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/internal/cursor"
+	"ndfs/internal/typecodes"
 )
 
 type version int
@@ -33,12 +34,6 @@ const (
 	rowSparse
 	csr
 )
-
-// dtypes is indexed by type flag.
-var dtypes = []format.DType{
-	format.Float32, format.Float64, format.Float16, format.Uint8, format.Int32, format.Int8, format.Int64,
-	format.Bool, format.Int16, format.Uint16, format.Uint32, format.Uint64, format.BFloat16,
-}
 
 // readRecord reads one array's header and passes over its values. A none array
 // has no type.
@@ -119,11 +114,11 @@ func readShape(c *cursor.Cursor) ([]int64, bool) {
 func readDType(c *cursor.Cursor) format.DType {
 	at := c.Pos()
 	flag := c.Uint32("the type flag")
-	if flag >= uint32(len(dtypes)) {
-		c.Failf(format.ErrCorrupt, at, "expected a type flag from 0 to %d, found %d", len(dtypes)-1, int32(flag))
-		return format.Invalid
+	dtype, known := format.DTypeNamed(typecodes.MXNet.Name(flag))
+	if !known {
+		c.Failf(format.ErrCorrupt, at, "expected a type flag from 0 to %d, found %d", typecodes.MXNet.Len()-1, int32(flag))
 	}
-	return dtypes[flag]
+	return dtype
 }
 
 // locate gives the tensor the bytes at the cursor.

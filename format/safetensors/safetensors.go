@@ -16,6 +16,7 @@ import (
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
 	"ndfs/format/internal/cursor"
+	"ndfs/internal/typecodes"
 )
 
 // lengthBytes is the size of the header's length, which starts the file.
@@ -86,19 +87,9 @@ func (p *parser) add(name string, e *entry) error {
 	return nil
 }
 
-var dtypes = map[string]string{
-	"BOOL": "bool", "C64": "complex64",
-	"I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64",
-	"U8": "uint8", "U16": "uint16", "U32": "uint32", "U64": "uint64",
-	"F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float64",
-	"F8_E4M3": "float8_e4m3fn", "F8_E4M3FNUZ": "float8_e4m3fnuz",
-	"F8_E5M2": "float8_e5m2", "F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E8M0": "float8_e8m0fnu",
-	"F4": "float4_e2m1fn", "F6_E2M3": "float6_e2m3fn", "F6_E3M2": "float6_e3m2fn",
-}
-
 // servable returns the entry's type, or the reason to skip it.
 func servable(e *entry) (format.DType, string) {
-	dtype, known := format.DTypeNamed(dtypes[e.DType])
+	dtype, known := format.DTypeNamed(typecodes.Safetensors.Name(e.DType))
 	if !known {
 		return dtype, fmt.Sprintf("unknown type %.40q", e.DType)
 	}

@@ -32,14 +32,6 @@ func TestTensorsInDataOrder(t *testing.T) {
 	}
 }
 
-func TestEveryTypeExists(t *testing.T) {
-	for stored, name := range dtypes {
-		if _, ok := format.DTypeNamed(name); !ok {
-			t.Errorf("%s maps to the unknown %s", stored, name)
-		}
-	}
-}
-
 func TestDefects(t *testing.T) {
 	a := tensor("a", "F32", "2", 0, 8)
 	for phrase, data := range map[string][]byte{

@@ -37,6 +37,7 @@ var layers = []struct {
 	{110, "remote"},
 	{120, "internal/fdconn"},
 	{120, "internal/linkpath"},
+	{120, "internal/typecodes"},
 }
 
 // confined names the only parts that may use a library.

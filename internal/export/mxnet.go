@@ -7,6 +7,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/internal/extent"
+	"ndfs/internal/typecodes"
 	"ndfs/internal/view"
 )
 
@@ -17,12 +18,6 @@ const (
 	denseStorage = 0
 	cpuDevice    = 1
 )
-
-// mxnetTypes is indexed by mshadow's type flags.
-var mxnetTypes = []format.DType{
-	format.Float32, format.Float64, format.Float16, format.Uint8, format.Int32, format.Int8, format.Int64,
-	format.Bool, format.Int16, format.Uint16, format.Uint32, format.Uint64, format.BFloat16,
-}
 
 var le = binary.LittleEndian
 
@@ -35,8 +30,8 @@ func layoutParams(c Contents) (extent.Extent, error) {
 	}
 	parts := []extent.Extent{extent.Bytes(appendUint64s(nil, listMagic, 0, int64(len(c.Tensors))))}
 	for _, t := range c.Tensors {
-		flag := slices.Index(mxnetTypes, t.View.DType())
-		if flag < 0 {
+		flag, ok := typecodes.MXNet.Code(t.View.DType().String())
+		if !ok {
 			return extent.Extent{}, t.refuse("an MXNet file cannot hold %s", t.View.DType())
 		}
 		data, err := t.open(view.Raw)
@@ -45,7 +40,7 @@ func layoutParams(c Contents) (extent.Extent, error) {
 		}
 		header := appendUint32s(nil, version, denseStorage, uint32(len(t.View.Shape())))
 		header = appendUint64s(header, t.View.Shape()...)
-		header = appendUint32s(header, cpuDevice, 0, uint32(flag))
+		header = appendUint32s(header, cpuDevice, 0, flag)
 		parts = append(parts, extent.Bytes(header), data)
 	}
 	return join(append(parts, extent.Bytes(nameTable(c)))...)

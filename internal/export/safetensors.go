@@ -10,6 +10,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/internal/extent"
+	"ndfs/internal/typecodes"
 	"ndfs/internal/view"
 )
 
@@ -21,16 +22,6 @@ const (
 	// maxHeaderBytes is the most that the safetensors library reads.
 	maxHeaderBytes = 100_000_000
 )
-
-var safetensorsTypes = map[string]string{
-	"bool": "BOOL", "complex64": "C64",
-	"int8": "I8", "int16": "I16", "int32": "I32", "int64": "I64",
-	"uint8": "U8", "uint16": "U16", "uint32": "U32", "uint64": "U64",
-	"float16": "F16", "bfloat16": "BF16", "float32": "F32", "float64": "F64",
-	"float8_e4m3fn": "F8_E4M3", "float8_e4m3fnuz": "F8_E4M3FNUZ",
-	"float8_e5m2": "F8_E5M2", "float8_e5m2fnuz": "F8_E5M2FNUZ", "float8_e8m0fnu": "F8_E8M0",
-	"float4_e2m1fn": "F4", "float6_e2m3fn": "F6_E2M3", "float6_e3m2fn": "F6_E3M2",
-}
 
 type headerEntry struct {
 	DType   string   `json:"dtype"`
@@ -87,7 +78,7 @@ func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, erro
 	}
 	var offset int64
 	for _, t := range tensors {
-		dtype, ok := safetensorsTypes[t.View.DType().String()]
+		dtype, ok := typecodes.Safetensors.Code(t.View.DType().String())
 		if !ok {
 			return nil, t.refuse("safetensors cannot hold %s", t.View.DType())
 		}

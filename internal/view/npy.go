@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"ndfs/format"
+	"ndfs/internal/typecodes"
 )
 
 const (
@@ -14,36 +15,28 @@ const (
 	npyAlignment = 64
 )
 
-var npyTypes = [...]string{
-	format.Bool:       "|b1",
-	format.Int8:       "|i1",
-	format.Int16:      "<i2",
-	format.Int32:      "<i4",
-	format.Int64:      "<i8",
-	format.Uint8:      "|u1",
-	format.Uint16:     "<u2",
-	format.Uint32:     "<u4",
-	format.Uint64:     "<u8",
-	format.Float16:    "<f2",
-	format.Float32:    "<f4",
-	format.Float64:    "<f8",
-	format.Complex64:  "<c8",
-	format.Complex128: "<c16",
+// npyDescr returns the "descr" of a type in a .npy header. A type that NumPy
+// lacks is described as opaque items of the same size.
+func npyDescr(dtype format.DType) string {
+	code, inNumPy := typecodes.Npy.Code(dtype.String())
+	switch {
+	case !inNumPy:
+		return "|V" + strconv.FormatInt(dtype.Size(), 10)
+	case dtype.Size() == 1:
+		return "|" + code // a single byte has no byte order
+	}
+	return "<" + code
 }
 
-func inNumPy(dtype format.DType) bool { return int(dtype) < len(npyTypes) && npyTypes[dtype] != "" }
-
-// appendNpyHeader appends to b, which must be empty.
+// appendNpyHeader appends the view's .npy header to b, which must be empty. If
+// NumPy lacks the view's type, a comment in the header names it.
 func (v View) appendNpyHeader(b []byte) []byte {
-	dtype, shape := v.Array()
 	var comment string
-	if !inNumPy(v.DType()) {
+	if _, inNumPy := typecodes.Npy.Code(v.DType().String()); !inNumPy {
 		comment = v.DType().String()
 	}
-	if inNumPy(dtype) {
-		return appendNpyHeader(b, npyTypes[dtype], shape, comment)
-	}
-	return appendNpyHeader(b, "|V"+strconv.FormatInt(dtype.Size(), 10), shape, comment)
+	dtype, shape := v.Array()
+	return appendNpyHeader(b, npyDescr(dtype), shape, comment)
 }
 
 // NpyHeader returns the header of an array that is no tensor's view. descr is

@@ -12,6 +12,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
+	"ndfs/internal/typecodes"
 )
 
 // Magic starts every array.
@@ -111,18 +112,9 @@ func fortranStrides(shape []int64) []int64 {
 	return strides
 }
 
-var dtypes = map[string]format.DType{
-	"b1": format.Bool, "?": format.Bool,
-	"i1": format.Int8, "i2": format.Int16, "i4": format.Int32, "i8": format.Int64,
-	"u1": format.Uint8, "u2": format.Uint16, "u4": format.Uint32, "u8": format.Uint64,
-	"f2": format.Float16, "f4": format.Float32, "f8": format.Float64,
-	"c8": format.Complex64, "c16": format.Complex128,
-	"b2": format.BFloat16, // as MXNet 2 writes it
-}
-
 func dtypeOf(descr, comment string) (format.DType, error) {
 	code := strings.TrimLeft(descr, "<>|=")
-	if dtype, ok := dtypes[code]; ok {
+	if dtype, ok := format.DTypeNamed(typecodes.Npy.Name(code)); ok {
 		return dtype, nil
 	}
 	// ndfs writes a type that NumPy lacks as opaque items, and names it in a comment.
