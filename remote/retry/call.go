@@ -67,7 +67,11 @@ func (c *call) end(ctx context.Context, a *attempt, err error) error {
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
-		err = ctx.Err()
+		if a.bytes == 0 {
+			// The caller gave up first, which shows nothing about the store.
+			return ctx.Err()
+		}
+		err, event.Err = ctx.Err(), ctx.Err()
 	case stalled:
 		// A store that is only slow gets longer each time.
 		c.patience *= 2

@@ -28,6 +28,8 @@ type Options struct {
 	// Timeout is how long a call may go without progress. The default is 30s.
 	Timeout time.Duration
 	// Observe, if set, is called as each attempt ends, from many goroutines.
+	// It is not called for an attempt that the caller's context ended before
+	// any bytes arrived, because that shows nothing about the store.
 	Observe func(Event)
 }
 
@@ -39,8 +41,10 @@ type Event struct {
 	Bytes int64
 	// Retry is set if the attempt followed a failed one.
 	Retry bool
-	// Err is nil if the attempt succeeded or its caller gave it up. It may be
-	// an ordinary answer, such as fs.ErrNotExist.
+	// Err is nil if the attempt succeeded, or its caller closed the stream
+	// early. It may be an ordinary answer, such as fs.ErrNotExist. If the
+	// caller's context ended a read that had delivered bytes, Err is the
+	// context's error, and does not show whether the store still answers.
 	Err error
 }
 

@@ -205,13 +205,35 @@ func TestStepsAndProgressOutlastTheTimeout(t *testing.T) {
 	})
 }
 
-func TestCancellationIsNoFailureOfTheStore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		store, events := wrap(scripted{call: hang})
-		if _, err := store.Stat(ctx, "/"); !errors.Is(err, context.DeadlineExceeded) || !slices.Equal(*events, []retry.Event{{Op: "stat"}}) {
-			t.Errorf("got %v and events %v", err, *events)
-		}
-	})
+// An observer would take an event with no error for an answer, and so for the
+// end of an outage.
+func TestACancelledAttemptIsNotReportedAsAnAnswer(t *testing.T) {
+	stat := func(ctx context.Context, s remote.Store) error { _, err := s.Stat(ctx, "/"); return err }
+	read := func(ctx context.Context, s remote.Store) error { _, err := readAll(ctx, s); return err }
+	stallsAfter := func(n int) scripted {
+		return scripted{read: func(ctx context.Context, rest string) io.Reader {
+			return io.MultiReader(strings.NewReader(rest[:n]), stalled(ctx))
+		}}
+	}
+	for name, tc := range map[string]struct {
+		store scripted
+		call  func(context.Context, remote.Store) error
+		want  []retry.Event
+	}{
+		"stat":               {scripted{call: hang}, stat, nil},
+		"step":               {scripted{call: func(ctx context.Context) error { return retry.Step(ctx, hang) }}, stat, nil},
+		"read of no bytes":   {stallsAfter(0), read, nil},
+		"read of some bytes": {stallsAfter(3), read, []retry.Event{{Op: "read", Bytes: 3, Err: context.DeadlineExceeded}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				store, events := wrap(tc.store)
+				if err := tc.call(ctx, store); !errors.Is(err, context.DeadlineExceeded) || !slices.Equal(*events, tc.want) {
+					t.Errorf("got %v and events %v; want events %v", err, *events, tc.want)
+				}
+			})
+		})
+	}
 }
