@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// preferredRead is the buffer that stdio and Python will use. More would make
-	// a look at a header dear.
+	// preferredRead is st_blksize, from which programs size their buffers. With a
+	// larger value, reading a 128-byte .npy header would fetch more of the tensor.
 	preferredRead = 128 << 10
 	forever       = 365 * 24 * time.Hour
 )
@@ -23,8 +23,8 @@ var modes = [...]uint32{
 	tree.KindLink: syscall.S_IFLNK | 0o777,
 }
 
-// describe returns how long the attributes hold.
-func (f *filesystem) describe(out *fuse.Attr, number uint64, attr tree.Attr) time.Duration {
+// fillAttr fills out from attr, and returns how long the kernel may cache it.
+func (f *filesystem) fillAttr(out *fuse.Attr, number uint64, attr tree.Attr) time.Duration {
 	*out = fuse.Attr{
 		Ino: number, Mode: modes[attr.Kind], Size: uint64(attr.Size), Blksize: preferredRead,
 		// With fewer blocks, tar and cp would look for holes.
@@ -45,10 +45,10 @@ func (f *filesystem) describe(out *fuse.Attr, number uint64, attr tree.Attr) tim
 	return forever
 }
 
-// enter tells the kernel of an entry, which it will later forget.
-func (f *filesystem) enter(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
+// fillEntry fills out for a node, and counts a lookup that the kernel will forget later.
+func (f *filesystem) fillEntry(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
 	out.NodeId = f.inodes.remember(parent, name, node)
-	out.SetAttrTimeout(f.describe(&out.Attr, out.NodeId, node.Stat()))
+	out.SetAttrTimeout(f.fillAttr(&out.Attr, out.NodeId, node.Stat()))
 	out.SetEntryTimeout(f.opts.NameTTL)
 }
 
@@ -61,7 +61,7 @@ func (f *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name stri
 	_, dir := f.inodes.state(r.inode)
 	node, err := dir.Lookup(r, name)
 	if err == nil {
-		f.enter(out, r.inode, name, node)
+		f.fillEntry(out, r.inode, name, node)
 	}
 	return r.end(err)
 }
@@ -78,7 +78,7 @@ func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 			attr = node.Stat()
 		}
 	}
-	out.SetTimeout(f.describe(&out.Attr, in.NodeId, attr))
+	out.SetTimeout(f.fillAttr(&out.Attr, in.NodeId, attr))
 	return r.end(nil)
 }
 

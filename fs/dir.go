@@ -36,7 +36,7 @@ func (f *filesystem) ReadDirPlus(cancel <-chan struct{}, in *fuse.ReadIn, out *f
 	return r.end(f.list(r, in, func(entry fuse.DirEntry, node tree.Node) bool {
 		described := out.AddDirLookupEntry(entry)
 		if described != nil && node != nil {
-			f.enter(described, r.inode, entry.Name, node)
+			f.fillEntry(described, r.inode, entry.Name, node)
 		}
 		return described != nil
 	}))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ndfs/internal/readahead"
 	"ndfs/internal/tree"
 )
 
@@ -56,7 +57,7 @@ func cat(ctx context.Context, r *resolver, path string) error {
 		return err
 	}
 	defer handle.Close()
-	return handle.CopyTo(ctx, os.Stdout)
+	return readahead.Copy(ctx, os.Stdout, handle.Extent)
 }
 
 // openMounted opens a regular file of a mount. If it cannot, resolving the path

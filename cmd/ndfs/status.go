@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ndfs/internal/cache"
-	"ndfs/internal/catalog"
 	"ndfs/internal/control"
 	"ndfs/internal/mount"
+	"ndfs/internal/objects"
 	"ndfs/internal/telemetry"
 )
 
@@ -34,7 +34,7 @@ type status struct {
 	Goroutines  int       `json:"goroutines"`
 
 	Served       telemetry.Totals    `json:"served"`
-	Store        catalog.StoreStats  `json:"store"`
+	Store        objects.Stats       `json:"store"`
 	Cache        cache.Stats         `json:"cache"`
 	Staged       []control.Staged    `json:"staged"`
 	RecentErrors []telemetry.Problem `json:"recent_errors"`

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ndfs/internal/catalog"
+	"ndfs/internal/archive"
 	"ndfs/internal/tree"
 )
 
@@ -101,6 +101,6 @@ func readAll(ctx context.Context, file tree.File, progress func(n int64)) error 
 		return err
 	}
 	defer handle.Close()
-	_, err = catalog.Sum(ctx, handle.Extent, progress)
+	_, err = archive.CRC32(ctx, handle.Extent, progress)
 	return err
 }

@@ -28,8 +28,12 @@ var layers = []struct {
 	{70, "internal/view"},
 	{80, "internal/cast"},
 	{80, "internal/catalog"},
+	{90, "internal/archive"},
 	{90, "internal/formats"},
+	{90, "internal/objects"},
 	{100, "internal/cache"},
+	{100, "internal/errkind"},
+	{100, "internal/readahead"},
 	{110, "accel"},
 	{110, "format"},
 	{110, "internal/extent"},
@@ -37,6 +41,7 @@ var layers = []struct {
 	{110, "remote"},
 	{120, "internal/fdconn"},
 	{120, "internal/linkpath"},
+	{120, "internal/memo"},
 	{120, "internal/typecodes"},
 }
 

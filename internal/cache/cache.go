@@ -26,13 +26,15 @@ const layoutVersion = "v1"
 // errNoRoom makes a read bypass the cache.
 var errNoRoom = errors.New("no room in the cache")
 
+// Fetch writes the n bytes at off to w, or fails.
+type Fetch func(ctx context.Context, w io.Writer, off, n int64) error
+
 // Object is an unchanging run of bytes that is slow to read.
 type Object struct {
 	// Key names these very bytes, in every process and for ever.
-	Key  string
-	Size int64
-	// Fetch writes the n bytes at off to w, or fails.
-	Fetch func(ctx context.Context, w io.Writer, off, n int64) error
+	Key   string
+	Size  int64
+	Fetch Fetch
 	// Whole is for an object that is best fetched in one piece, and whose bytes
 	// are known to be right only when Fetch returns.
 	Whole bool

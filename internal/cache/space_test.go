@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/testkit"
 )
 
@@ -52,7 +53,7 @@ func TestProcessesShareASmallCache(t *testing.T) {
 func TestALargerObjectStreamsThroughOnce(t *testing.T) {
 	c, o := process(t, t.TempDir(), 16*mib), newOrigin(0, 48*mib)
 	var got bytes.Buffer
-	testkit.Must(t, o.in(t, c).extent().CopyTo(t.Context(), &got))
+	testkit.Must(t, readahead.Copy(t.Context(), &got, o.in(t, c).extent()))
 	testkit.Must(t, withinLimit(c))
 	if !bytes.Equal(got.Bytes(), o.data) || o.served.Load() > 50*mib || c.Stats().Bypassed > 0 {
 		t.Errorf("fetched %d bytes for %d, with %+v", o.served.Load(), got.Len(), c.Stats())

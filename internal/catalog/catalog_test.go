@@ -4,13 +4,9 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,141 +19,38 @@ import (
 	"ndfs/remote/local"
 )
 
-// oneFile is a remote store that holds /f, and can be made to fall silent.
-type oneFile struct {
-	local.Store
-	version, requests, listings atomic.Int64
-	silent                      atomic.Bool
-	slowListing                 bool
+// emptyStore is a remote store whose listings are slow.
+type emptyStore struct {
+	remote.Store
+	listings int
 }
 
-func (s *oneFile) Stat(ctx context.Context, path string) (remote.Info, error) {
-	s.requests.Add(1)
-	if s.silent.Load() {
-		<-ctx.Done()
-		return remote.Info{}, remote.ErrUnavailable
-	}
-	time.Sleep(10 * time.Millisecond)
-	if path != "/f" {
-		return remote.Info{}, fs.ErrNotExist
-	}
-	return remote.Info{Path: path, Size: 1, Version: fmt.Sprint(s.version.Load())}, nil
+func (*emptyStore) Stat(context.Context, string) (remote.Info, error) {
+	return remote.Info{}, fs.ErrNotExist
 }
 
-func (s *oneFile) List(ctx context.Context, _ string) ([]remote.Info, error) {
-	if s.listings.Add(1); s.slowListing {
-		time.Sleep(time.Second)
-	}
-	file, err := s.Stat(ctx, "/f")
-	return []remote.Info{file}, err
+func (s *emptyStore) List(context.Context, string) ([]remote.Info, error) {
+	s.listings++
+	time.Sleep(time.Second)
+	return nil, nil
 }
 
-func (*oneFile) Read(context.Context, remote.Info, int64, int64) (io.ReadCloser, error) {
-	return nil, remote.ErrChanged
-}
+func (*emptyStore) URL(path string) string { return path }
 
-// withOneFile runs a test on a clock that only moves when all are waiting.
-func withOneFile(t *testing.T, test func(t *testing.T, c *Catalog, store *oneFile, expect func(version string, requests int64))) {
-	synctest.Test(t, func(t *testing.T) {
-		store := new(oneFile)
-		c := New(store, cache.New(t.TempDir(), 1<<20), Options{MaxAge: time.Second, Timeout: 30 * time.Second})
-		defer c.Close()
-		test(t, c, store, func(version string, requests int64) {
-			t.Helper()
-			if file, err := c.Stat(t.Context(), "/f"); file.Version != version || requests > 0 && store.requests.Load() != requests {
-				t.Errorf("version %q after %d requests, want %q after %d: %v", file.Version, store.requests.Load(), version, requests, err)
-			}
-		})
-	})
-}
-
-func TestAnswersAreSharedUntilTheyAge(t *testing.T) {
-	withOneFile(t, func(t *testing.T, c *Catalog, store *oneFile, expect func(string, int64)) {
-		var askers sync.WaitGroup
-		for range 10 {
-			askers.Go(func() { expect("0", 1) })
-		}
-		askers.Wait()
-		store.version.Store(1)
-		expect("0", 1)
-		time.Sleep(time.Second)
-		expect("1", 2)
-
-		store.version.Store(2)
-		_, err := c.List(t.Context(), "/")
-		testkit.Must(t, err)
-		if _, err := c.Stat(t.Context(), "/absent"); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("a name that the listing lacks: %v", err)
-		}
-		expect("2", 3)
-	})
-}
-
-func TestAReadThatFindsAChangeEndsTheTrust(t *testing.T) {
-	withOneFile(t, func(t *testing.T, c *Catalog, store *oneFile, expect func(string, int64)) {
-		file, _ := c.Stat(t.Context(), "/f")
-		store.version.Store(1)
-		object, err := c.Open(file)
-		testkit.Must(t, err)
-		defer object.Close()
-		if _, err := object.head(t.Context(), 1); !errors.Is(err, remote.ErrChanged) {
-			t.Errorf("read: %v", err)
-		}
-		expect("1", 2)
-	})
-}
-
-func TestTheLastKnownVersionOutlastsAnOutage(t *testing.T) {
-	withOneFile(t, func(t *testing.T, c *Catalog, store *oneFile, expect func(string, int64)) {
-		expect("0", 1)
-		store.silent.Store(true)
-		store.version.Store(1)
-		for range 40 {
-			time.Sleep(2 * time.Second)
-			if took := testkit.Timed(func() { expect("0", 0) }); took > patience || c.StoreStats().UnavailableSince.IsZero() {
-				t.Fatalf("answered after %s, with %+v", took, c.StoreStats())
-			}
-		}
-		if _, err := c.Stat(t.Context(), "/unknown"); !errors.Is(err, remote.ErrUnavailable) {
-			t.Errorf("a name never seen: %v", err)
-		}
-		store.silent.Store(false)
-		time.Sleep(time.Minute)
-		if expect("1", 0); !c.StoreStats().UnavailableSince.IsZero() {
-			t.Error("the outage never ended")
-		}
-	})
-}
+func (*emptyStore) Close() error { return nil }
 
 func TestMissesShareAScanOfTheirDirectory(t *testing.T) {
-	withOneFile(t, func(t *testing.T, c *Catalog, store *oneFile, _ func(string, int64)) {
-		c.opts.MaxAge = 0
-		store.slowListing = true
+	synctest.Test(t, func(t *testing.T) {
+		store := new(emptyStore)
+		c := New(store, cache.New(t.TempDir(), 1<<20), Options{Timeout: 30 * time.Second})
+		defer c.Close()
 		for i := range 100 {
 			if leaders, err := c.Leaders(t.Context(), "/", fmt.Sprint(i)); err != nil || len(leaders) > 0 {
 				t.Fatalf("leaders %v: %v", leaders, err)
 			}
 		}
-		if n := store.listings.Load(); n != 1 {
-			t.Errorf("%d listings", n)
-		}
-	})
-}
-
-func TestIndexesThatAreTakenInTurnStay(t *testing.T) {
-	withOneFile(t, func(t *testing.T, c *Catalog, _ *oneFile, _ func(string, int64)) {
-		const shards = 30
-		builds := 0
-		for turn := range 10 * shards {
-			_, err := derive(t.Context(), c, fmt.Sprint(turn%shards), func(context.Context) (int, int64, error) {
-				builds++
-				return 0, derivedBytes / 8, nil
-			})
-			testkit.Must(t, err)
-		}
-		time.Sleep(2 * demandLife)
-		if _, kept := c.derived.get("0"); builds > 2*shards || kept {
-			t.Errorf("%d builds of %d indexes; kept when idle: %t", builds, shards, kept)
+		if store.listings != 1 {
+			t.Errorf("%d listings", store.listings)
 		}
 	})
 }

@@ -3,27 +3,25 @@ package catalog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"ndfs/format"
+	"ndfs/internal/archive"
+	"ndfs/internal/errkind"
 	"ndfs/internal/formats"
+	"ndfs/internal/memo"
+	"ndfs/internal/objects"
 	"ndfs/remote"
 )
-
-// ErrRecords is Index's answer for a RecordIO file, which holds no tensors.
-var ErrRecords = fmt.Errorf("a RecordIO file holds records, not tensors: %w", format.ErrUnsupported)
 
 const (
 	// tensorBytes estimates what a tensor costs in an index and its derivatives.
 	tensorBytes = 256
-	// maxAttempts bounds the chase of a file that is replaced while it is read.
+	// maxAttempts bounds how often a file is parsed again because it was replaced.
 	maxAttempts = 3
 )
 
@@ -35,17 +33,19 @@ type Index struct {
 	// Version changes when any file of the container does.
 	Version string
 	ModTime time.Time
+	// HoldsRecords is set for a file that has no tensors. Catalog.Records indexes it.
+	HoldsRecords bool
 
 	catalog *Catalog
-	// starts holds, for each member once it is located, its offset plus one.
-	starts []atomic.Int64
+	// starts has an element for each member.
+	starts []archive.Start
 	memos  sync.Map
 	habit  habit
 }
 
-// newIndex takes its version from files and from any others that it rests on.
+// newIndex takes its version from files and from any others that it depends on.
 func (c *Catalog) newIndex(container *format.Container, files []remote.Info, others ...remote.Info) (*Index, int64) {
-	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]atomic.Int64, len(container.Members))}
+	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]archive.Start, len(container.Members))}
 	ix.Version, ix.ModTime = versionOf(append(others, files...))
 	bytes := (len(ix.Tensors)+len(ix.Members)+len(ix.Skipped))*tensorBytes + len(ix.Metadata)
 	for i := range ix.Tensors {
@@ -75,7 +75,7 @@ func Memo[V any](ix *Index, key string, compute func() (V, error)) (V, error) {
 
 // Index returns the index of the current version of a file.
 func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
-	return chase(func() (*Index, error) {
+	return retryIfReplaced(func() (*Index, error) {
 		file, err := c.StatFile(ctx, name)
 		if err != nil {
 			return nil, err
@@ -84,16 +84,9 @@ func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
 	})
 }
 
-// StatFile is Stat for a path that must name a file.
-func (c *Catalog) StatFile(ctx context.Context, name string) (remote.Info, error) {
-	file, err := c.Stat(ctx, name)
-	if err == nil && file.Kind != remote.File {
-		err = fmt.Errorf("%s is not a file: %w", c.URL(name), fs.ErrNotExist)
-	}
-	return file, err
-}
-
-func chase[V any](read func() (V, error)) (value V, err error) {
+// retryIfReplaced calls read again when a file changed under it. The failed read
+// has invalidated the old version, so the next call finds the new one.
+func retryIfReplaced[V any](read func() (V, error)) (value V, err error) {
 	for range maxAttempts {
 		if value, err = read(); !errors.Is(err, remote.ErrChanged) {
 			break
@@ -103,45 +96,41 @@ func chase[V any](read func() (V, error)) (value V, err error) {
 }
 
 func (c *Catalog) indexOf(ctx context.Context, file remote.Info) (*Index, error) {
-	return derive(ctx, c, keyOf(file)+"index", func(ctx context.Context) (*Index, int64, error) {
-		container, err := c.parse(ctx, file)
+	return memo.Get(ctx, c.results, objects.Key(file)+"index", func(ctx context.Context) (*Index, int64, error) {
+		container, holdsRecords, err := c.parse(ctx, file)
 		if err != nil {
-			return nil, 0, c.blame(file, err)
+			return nil, 0, c.withFileName(file, err)
 		}
 		ix, bytes := c.newIndex(container, []remote.Info{file})
+		ix.HoldsRecords = holdsRecords
 		return ix, bytes, nil
 	})
 }
 
-// blame adds the file's name to a parser's verdict. A store's errors have it.
-func (c *Catalog) blame(file remote.Info, err error) error {
-	if isVerdict(err) {
-		return fmt.Errorf("%s: %w", c.URL(file.Path), err)
-	}
-	return err
+func (c *Catalog) withFileName(file remote.Info, err error) error {
+	return errkind.WithFileName(c.URL(file.Path), err)
 }
 
-func (c *Catalog) parse(ctx context.Context, file remote.Info) (*format.Container, error) {
+func (c *Catalog) parse(ctx context.Context, file remote.Info) (container *format.Container, holdsRecords bool, err error) {
 	object, err := c.Open(file)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer object.Close()
 	if container, ok := c.savedIndex(object); ok {
-		return container, nil
+		return container, false, nil
 	}
-	head, err := object.head(ctx, formats.HeadBytes)
+	head, err := object.Head(ctx, formats.HeadBytes)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	if formats.IsRecordIO(head) {
-		return nil, ErrRecords
+	if formats.HoldsRecords(head, file.Size) {
+		return new(format.Container), true, nil
 	}
-	container, err := c.Parse(path.Base(file.Path), object.headerReader(ctx), file.Size)
-	if err == nil {
+	if container, err = c.Parse(path.Base(file.Path), object.HeaderReader(ctx), file.Size); err == nil {
 		c.saveIndex(object, container)
 	}
-	return container, err
+	return container, false, err
 }
 
 // Parse indexes bytes that are in no store.
@@ -149,24 +138,20 @@ func (c *Catalog) Parse(name string, file io.ReaderAt, size int64) (*format.Cont
 	return formats.Parse(name, file, size, c.opts.Detect)
 }
 
-func (o *Object) head(ctx context.Context, n int64) ([]byte, error) {
-	head := make([]byte, min(n, o.Length))
-	return head, o.ReadFull(ctx, head, 0)
-}
-
 // IsContainer reports whether a file starts like a container.
 func (c *Catalog) IsContainer(ctx context.Context, file remote.Info) (bool, error) {
-	return c.probe(ctx, file, "container", formats.HeadBytes, func(head []byte) bool { return formats.Recognises(head, file.Size) })
+	return c.probe(ctx, file, "container", formats.HeadBytes, func(head []byte) bool { return formats.IsContainer(head, file.Size) })
 }
 
-func (c *Catalog) probe(ctx context.Context, file remote.Info, question string, n int64, judge func(head []byte) bool) (bool, error) {
-	return derive(ctx, c, keyOf(file)+question, func(ctx context.Context) (bool, int64, error) {
+// probe remembers what test says about the first n bytes of a file.
+func (c *Catalog) probe(ctx context.Context, file remote.Info, question string, n int64, test func(head []byte) bool) (bool, error) {
+	return memo.Get(ctx, c.results, objects.Key(file)+question, func(ctx context.Context) (bool, int64, error) {
 		object, err := c.Open(file)
 		if err != nil {
 			return false, 0, err
 		}
 		defer object.Close()
-		head, err := object.head(ctx, n)
-		return err == nil && judge(head), 0, err
+		head, err := object.Head(ctx, n)
+		return err == nil && test(head), 0, err
 	})
 }

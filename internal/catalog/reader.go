@@ -2,12 +2,15 @@ package catalog
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync"
 
 	"ndfs/format"
+	"ndfs/internal/archive"
+	"ndfs/internal/cache"
 	"ndfs/internal/extent"
-	"ndfs/remote/local"
+	"ndfs/internal/objects"
 )
 
 // Reader reaches the bytes of an index's spans, and keeps open what they lie in.
@@ -16,14 +19,14 @@ type Reader struct {
 	index *Index
 
 	mu       sync.Mutex
-	files    map[int32]*Object
-	inflated []*inflatedMember
+	files    map[int32]*objects.Object
+	inflated []*objects.Derived
 	members  map[int32]extent.Extent
 	err      error
 }
 
 // Open returns a reader, which the caller closes.
-func (ix *Index) Open() *Reader { return &Reader{index: ix, files: make(map[int32]*Object)} }
+func (ix *Index) Open() *Reader { return &Reader{index: ix, files: make(map[int32]*objects.Object)} }
 
 // Locate opens a span's file at once, so that a local one can then be replaced.
 // A failure shows in Check, and in reads of the extent.
@@ -51,9 +54,9 @@ func (r *Reader) holder(span format.Span) (extent.Extent, error) {
 	if err != nil {
 		return file, err
 	}
-	decoded := r.index.storedBytes(span.Member-1, file)
+	decoded := r.index.member(span.Member-1, file).Stored()
 	if member.Codec != format.Stored {
-		inflated := &inflatedMember{index: r.index, position: span.Member - 1}
+		inflated := r.index.inflated(span.Member - 1)
 		r.inflated = append(r.inflated, inflated)
 		decoded = extent.Extent{Source: inflated, Length: member.Size}
 	}
@@ -62,6 +65,21 @@ func (r *Reader) holder(span format.Span) (extent.Extent, error) {
 	}
 	r.members[span.Member] = decoded
 	return decoded, nil
+}
+
+// member returns the member at a position, given the bytes of its archive.
+func (ix *Index) member(position int32, file extent.Extent) archive.Member {
+	member := &ix.Members[position]
+	return archive.Member{Member: member, URL: ix.catalog.URL(ix.Files[member.File].Path), Archive: file, Start: &ix.starts[position]}
+}
+
+// inflated returns the decoded bytes of a compressed member. The caller closes them.
+func (ix *Index) inflated(position int32) *objects.Derived {
+	member := &ix.Members[position]
+	name := fmt.Sprintf("inflated at %d", member.Offset)
+	return ix.catalog.Derive(ix.Files[member.File], name, member.Size, func(file extent.Extent) cache.Fetch {
+		return ix.member(position, file).Inflater().Fetch
+	})
 }
 
 func (r *Reader) file(position int32) (extent.Extent, error) {
@@ -80,13 +98,13 @@ func (r *Reader) file(position int32) (extent.Extent, error) {
 }
 
 // Check reports whether all that was located could be opened, and no local file
-// has been rewritten since. It vouches for bytes read without a loan.
+// has been rewritten since. Call it after reading bytes without a loan.
 func (r *Reader) Check() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for position, object := range r.files {
-		if file := object.LocalFile(); file != nil && r.err == nil {
-			r.err = local.Unchanged(file, r.index.Files[position])
+	for _, object := range r.files {
+		if r.err == nil {
+			r.err = object.Unchanged()
 		}
 	}
 	return r.err
@@ -97,7 +115,7 @@ func (r *Reader) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, member := range r.inflated {
-		member.close()
+		member.Close()
 	}
 	for _, object := range r.files {
 		object.Close()

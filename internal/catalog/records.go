@@ -12,6 +12,9 @@ import (
 	"ndfs/format"
 	"ndfs/format/recordio"
 	"ndfs/internal/extent"
+	"ndfs/internal/memo"
+	"ndfs/internal/objects"
+	"ndfs/internal/readahead"
 	"ndfs/remote"
 )
 
@@ -29,22 +32,22 @@ type Records struct {
 	Keys *recordio.Index
 
 	// ahead follows reads from record to record, which no one open file sees.
-	ahead *extent.Readahead
+	ahead *readahead.Window
 	opens atomic.Int64
 }
 
-// Records is Index for a file that Index answers with ErrRecords.
+// Records is Index for a file that holds records.
 func (c *Catalog) Records(ctx context.Context, name string) (*Records, error) {
-	return chase(func() (*Records, error) {
+	return retryIfReplaced(func() (*Records, error) {
 		files, err := c.recordFiles(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		version, _ := versionOf(files)
-		return derive(ctx, c, keyOf(files[0])+"records "+version, func(ctx context.Context) (*Records, int64, error) {
+		return memo.Get(ctx, c.results, objects.Key(files[0])+"records "+version, func(ctx context.Context) (*Records, int64, error) {
 			r := new(Records)
 			r.Index, _ = c.newIndex(&format.Container{Format: "recordio", Named: len(files) > 1}, files)
-			r.ahead = extent.NewReadahead(extent.Computed(files[0].Size, nil, r.announce))
+			r.ahead = readahead.NewWindow(extent.Computed(files[0].Size, nil, r.announce))
 			if err := r.withFile(ctx, func(file io.ReaderAt) error { return r.readKeys(ctx, file) }); err != nil {
 				return nil, 0, err
 			}
@@ -98,7 +101,7 @@ func (r *Records) withFile(ctx context.Context, use func(file io.ReaderAt) error
 		return err
 	}
 	defer object.Close()
-	return r.catalog.blame(r.Files[0], use(object.headerReader(ctx)))
+	return r.catalog.withFileName(r.Files[0], use(object.HeaderReader(ctx)))
 }
 
 // Record locates the record at a position, and its image if it has a header.
@@ -138,7 +141,7 @@ func (r *Records) announce(off, n int64) {
 // EachLabels passes on the labels of those records, from one position up to
 // another, that have an image header. They lie in file.
 func (r *Records) EachLabels(ctx context.Context, file io.ReaderAt, from, to int, use func(position int, labels recordio.Record, file io.ReaderAt) error) error {
-	return r.catalog.blame(r.Files[0], r.Keys.Walk(file, from, to, func(position int, record recordio.Record, file io.ReaderAt) error {
+	return r.catalog.withFileName(r.Files[0], r.Keys.Walk(file, from, to, func(position int, record recordio.Record, file io.ReaderAt) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -153,7 +156,7 @@ func (r *Records) EachLabels(ctx context.Context, file io.ReaderAt, from, to int
 // LongestLabels returns the most bytes of labels that any record has. The first
 // call reads the start of every record.
 func (r *Records) LongestLabels(ctx context.Context) (int64, error) {
-	return derive(ctx, r.catalog, keyOf(r.Files[0])+"labels "+r.Version, func(ctx context.Context) (longest, _ int64, err error) {
+	return memo.Get(ctx, r.catalog.results, objects.Key(r.Files[0])+"labels "+r.Version, func(ctx context.Context) (longest, _ int64, err error) {
 		longest, err = r.measureLabels(ctx)
 		return longest, 0, err
 	})
@@ -165,7 +168,7 @@ func (r *Records) measureLabels(ctx context.Context) (longest int64, err error) 
 		return 0, err
 	}
 	defer object.Close()
-	err = r.EachLabels(ctx, object.headerReader(ctx), 0, r.Keys.Len(), func(_ int, labels recordio.Record, _ io.ReaderAt) error {
+	err = r.EachLabels(ctx, object.HeaderReader(ctx), 0, r.Keys.Len(), func(_ int, labels recordio.Record, _ io.ReaderAt) error {
 		longest = max(longest, labels.Size())
 		return nil
 	})

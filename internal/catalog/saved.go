@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"ndfs/format"
-	"ndfs/internal/cache"
+	"ndfs/internal/objects"
 )
 
 // buildID names this very program. An index is trusted only by the build that
@@ -30,9 +30,9 @@ func (c *Catalog) savedIndexPrefix() []byte {
 }
 
 // savedIndex returns the index that is kept with a cached object.
-func (c *Catalog) savedIndex(object *Object) (*format.Container, bool) {
-	cached, ok := object.Source.(*cache.File)
-	if !ok {
+func (c *Catalog) savedIndex(object *objects.Object) (*format.Container, bool) {
+	cached := object.Cached()
+	if cached == nil {
 		return nil, false
 	}
 	encoded, ok := bytes.CutPrefix(cached.Note(), c.savedIndexPrefix())
@@ -40,8 +40,8 @@ func (c *Catalog) savedIndex(object *Object) (*format.Container, bool) {
 	return container, ok && gob.NewDecoder(bytes.NewReader(encoded)).Decode(container) == nil
 }
 
-func (c *Catalog) saveIndex(object *Object, container *format.Container) {
-	if cached, ok := object.Source.(*cache.File); ok {
+func (c *Catalog) saveIndex(object *objects.Object, container *format.Container) {
+	if cached := object.Cached(); cached != nil {
 		if note := bytes.NewBuffer(c.savedIndexPrefix()); gob.NewEncoder(note).Encode(container) == nil {
 			cached.SetNote(note.Bytes())
 		}

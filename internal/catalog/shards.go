@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ndfs/format"
+	"ndfs/internal/formats"
+	"ndfs/internal/memo"
+	"ndfs/internal/objects"
 	"ndfs/remote"
 )
 
@@ -18,37 +21,58 @@ import (
 const Parallelism = 32
 
 // SetIndex returns one index for the current versions of all the shards that a
-// file leads: an X.index.json, or the first part of a split GGUF model.
+// file leads. formats.SetLedBy must accept the file's name.
 func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
-	return chase(func() (*Index, error) {
+	return retryIfReplaced(func() (*Index, error) {
 		file, err := c.StatFile(ctx, leader)
 		if err != nil {
 			return nil, err
 		}
-		var listed *manifest
-		var paths []string
-		if isGGUF(leader) {
-			paths = splitPaths(leader)
-		} else if listed, err = c.manifestOf(ctx, file); err != nil {
-			return nil, err
-		} else {
-			for _, shard := range listed.shards {
-				paths = append(paths, path.Join(path.Dir(leader), shard))
-			}
-		}
-		shards, err := inParallel(paths, func(shard string) (remote.Info, error) { return c.statShard(ctx, shard) })
+		set, err := c.setOf(ctx, file)
 		if err != nil {
-			return nil, c.blame(file, err)
+			return nil, c.withFileName(file, err)
+		}
+		shards, err := inParallel(set.Shards, func(shard string) (remote.Info, error) {
+			return c.statShard(ctx, path.Join(path.Dir(leader), shard))
+		})
+		if err != nil {
+			return nil, c.withFileName(file, err)
 		}
 		version, _ := versionOf(shards)
-		return derive(ctx, c, keyOf(file)+version, func(ctx context.Context) (*Index, int64, error) {
-			container, err := c.joinShards(ctx, shards, listed)
+		return memo.Get(ctx, c.results, objects.Key(file)+version, func(ctx context.Context) (*Index, int64, error) {
+			container, err := c.joinShards(ctx, set, shards)
 			if err != nil {
-				return nil, 0, c.blame(file, err)
+				return nil, 0, c.withFileName(file, err)
 			}
 			ix, bytes := c.newIndex(container, shards, file)
 			return ix, bytes, nil
 		})
+	})
+}
+
+// LeadsSet reports whether a file that formats.SetLedBy accepts does lead a set.
+func (c *Catalog) LeadsSet(ctx context.Context, file remote.Info) (bool, error) {
+	_, kind := formats.SetLedBy(path.Base(file.Path))
+	if kind.Leads == nil {
+		return true, nil
+	}
+	return c.probe(ctx, file, "leader", kind.HeadBytes, kind.Leads)
+}
+
+func (c *Catalog) setOf(ctx context.Context, leader remote.Info) (*formats.Set, error) {
+	return memo.Get(ctx, c.results, objects.Key(leader)+"set", func(ctx context.Context) (*formats.Set, int64, error) {
+		object, err := c.Open(leader)
+		if err != nil {
+			return nil, 0, err
+		}
+		defer object.Close()
+		name := path.Base(leader.Path)
+		_, kind := formats.SetLedBy(name)
+		set, err := kind.Open(name, object.HeaderReader(ctx), leader.Size)
+		if err != nil {
+			return nil, 0, err
+		}
+		return set, set.Bytes, nil
 	})
 }
 
@@ -77,47 +101,19 @@ func inParallel[In, Out any](inputs []In, work func(In) (Out, error)) ([]Out, er
 	return results, nil
 }
 
-func (c *Catalog) joinShards(ctx context.Context, files []remote.Info, listed *manifest) (*format.Container, error) {
-	shards, err := inParallel(files, func(file remote.Info) (*Index, error) { return c.indexOf(ctx, file) })
+func (c *Catalog) joinShards(ctx context.Context, set *formats.Set, files []remote.Info) (*format.Container, error) {
+	shards, err := inParallel(files, func(file remote.Info) (*format.Container, error) {
+		ix, err := c.indexOf(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		if ix.HoldsRecords {
+			return nil, c.withFileName(file, formats.ErrRecords)
+		}
+		return ix.Container, nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	all := &format.Container{Format: shards[0].Format, Named: true, Metadata: shards[0].Metadata}
-	if listed != nil {
-		all.Metadata, err = listed.addMetadata(all.Metadata), listed.check(shards)
-	} else {
-		err = checkSplit(shards)
-	}
-	if err != nil {
-		return nil, err
-	}
-	for i, shard := range shards {
-		if len(all.Tensors)+len(shard.Tensors) > format.MaxTensors {
-			return nil, fmt.Errorf("the shards hold more than %d tensors: %w", format.MaxTensors, format.ErrLimit)
-		}
-		for _, t := range shard.Tensors {
-			all.Tensors = append(all.Tensors, relocated(t, int32(i), int32(len(all.Members))))
-		}
-		for _, member := range shard.Members {
-			member.File = int32(i)
-			all.Members = append(all.Members, member)
-		}
-		all.Skipped = append(all.Skipped, shard.Skipped...)
-	}
-	return all, nil
-}
-
-// relocated returns a shard's tensor as the set sees it.
-func relocated(t format.Tensor, file, membersBefore int32) format.Tensor {
-	if t.Data.File = file; t.Data.Member > 0 {
-		t.Data.Member += membersBefore
-	}
-	if parts := t.Sparse; parts != nil {
-		t.Sparse = &format.Sparse{Values: relocated(parts.Values, file, membersBefore), Indices: relocated(parts.Indices, file, membersBefore)}
-		if parts.Indptr != nil {
-			indptr := relocated(*parts.Indptr, file, membersBefore)
-			t.Sparse.Indptr = &indptr
-		}
-	}
-	return t
+	return set.Join(shards)
 }

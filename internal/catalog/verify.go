@@ -2,9 +2,9 @@ package catalog
 
 import (
 	"context"
-	"hash/crc32"
 
 	"ndfs/format"
+	"ndfs/internal/archive"
 	"ndfs/internal/extent"
 )
 
@@ -24,13 +24,13 @@ func (ix *Index) Verify(ctx context.Context, progress func(n int64)) (checksums 
 	files := make([]extent.Extent, len(ix.Files))
 	for i, file := range ix.Files {
 		files[i] = reader.Locate(format.Span{File: int32(i), Length: file.Size})
-		if _, err := Sum(ctx, files[i], progress); err != nil {
+		if _, err := archive.CRC32(ctx, files[i], progress); err != nil {
 			return 0, err
 		}
 	}
 	for i := range ix.Members {
 		member := &ix.Members[i]
-		if err := ix.verifyMember(ctx, member, ix.storedBytes(int32(i), files[member.File])); err != nil {
+		if err := ix.member(int32(i), files[member.File]).Verify(ctx); err != nil {
 			return 0, err
 		}
 		if member.HasCRC32 || member.Codec == format.Gzip {
@@ -38,28 +38,4 @@ func (ix *Index) Verify(ctx context.Context, progress func(n int64)) (checksums 
 		}
 	}
 	return checksums, reader.Check()
-}
-
-func (ix *Index) verifyMember(ctx context.Context, member *format.Member, stored extent.Extent) error {
-	file := ix.Files[member.File]
-	if member.Codec != format.Stored {
-		z := &inflater{archive: ix.catalog.URL(file.Path), member: member, stored: stored}
-		return z.check(ctx)
-	}
-	found, err := Sum(ctx, stored, func(int64) {})
-	if err != nil {
-		return err
-	}
-	return ix.catalog.blame(file, checkCRC(member, found))
-}
-
-// Sum returns the CRC-32 of an extent. Unlike a copy to io.Discard, it touches
-// every byte, and so finds those that a disk cannot deliver.
-func Sum(ctx context.Context, e extent.Extent, progress func(n int64)) (sum uint32, err error) {
-	err = e.Stream(ctx, func(piece []byte) error {
-		sum = crc32.Update(sum, crc32.IEEETable, piece)
-		progress(int64(len(piece)))
-		return nil
-	})
-	return sum, err
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"ndfs/format"
-	"ndfs/internal/cache"
 )
 
 const (
@@ -63,7 +62,7 @@ func (ix *Index) widen(from, to int64) {
 	for _, file := range ix.Files {
 		if off, end := max(from, 0), min(to, file.Size); off < end {
 			if object, err := ix.catalog.Open(file); err == nil {
-				object.Source.(*cache.File).MayNeed(off, end-off)
+				object.Cached().MayNeed(off, end-off)
 				object.Close()
 			}
 		}

@@ -12,11 +12,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/view"
 )
 
@@ -39,22 +39,55 @@ type Contents struct {
 	streamed bool
 }
 
-var layouts = map[string]func(Contents) (extent.Extent, error){
-	"safetensors": layoutSafetensors,
-	"params":      layoutParams,
-	"npy":         layoutNpy,
-	"mshadow":     layoutMshadow,
+// writer describes one format that can be written.
+type writer struct {
+	ending string
+	// layout is nil for a format that must be written in order. It then has plan.
+	layout func(Contents) (extent.Extent, error)
+	plan   func(Contents) (File, error)
+	// inTree offers the format as .ndfs/as.ENDING, which needs a layout.
+	inTree bool
+}
+
+// writers is sorted by ending.
+var writers = []writer{
+	{ending: "mshadow", layout: layoutMshadow},
+	{ending: "npy", layout: layoutNpy},
+	{ending: "npz", plan: planNpz},
+	{ending: "params", layout: layoutParams, inTree: true},
+	{ending: "safetensors", layout: layoutSafetensors, inTree: true},
 }
 
 // Formats returns the endings, without dots, that Plan accepts.
-func Formats() []string {
-	return slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(layouts)), "npz")))
+func Formats() (endings []string) {
+	for _, w := range writers {
+		endings = append(endings, w.ending)
+	}
+	return endings
 }
 
-// Layout returns the container for any of the Formats but npz.
+// TreeFormats returns those of the Formats that a tree offers for a whole container.
+func TreeFormats() (endings []string) {
+	for _, w := range writers {
+		if w.inTree {
+			endings = append(endings, w.ending)
+		}
+	}
+	return endings
+}
+
+// writerOf returns the zero value for an unknown ending.
+func writerOf(ext string) writer {
+	if i := slices.IndexFunc(writers, func(w writer) bool { return w.ending == ext }); i >= 0 {
+		return writers[i]
+	}
+	return writer{}
+}
+
+// Layout returns the container as an extent, for a format that allows this.
 func Layout(ext string, c Contents) (extent.Extent, error) {
-	layout, ok := layouts[ext]
-	if !ok {
+	layout := writerOf(ext).layout
+	if layout == nil {
 		return extent.Extent{}, fmt.Errorf("no container ends in .%s", ext)
 	}
 	return layout(c)
@@ -74,11 +107,11 @@ func Plan(ext string, c Contents) (File, error) {
 			return File{}, err
 		}
 	}
-	if ext == "npz" {
-		return planNpz(c)
+	if plan := writerOf(ext).plan; plan != nil {
+		return plan(c)
 	}
 	whole, err := Layout(ext, c)
-	return File{whole.Length, whole.CopyTo}, err
+	return File{whole.Length, func(ctx context.Context, w io.Writer) error { return readahead.Copy(ctx, w, whole) }}, err
 }
 
 // CopyTo writes the file. w must use the bytes on the calling goroutine.

@@ -17,6 +17,7 @@ import (
 	"ndfs/format/safetensors"
 	"ndfs/internal/export"
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/formattest"
 	"ndfs/internal/view"
@@ -185,7 +186,7 @@ func streamOf(t *testing.T, c export.Contents) []byte {
 		raw, err := tensor.View.Open(view.Raw, tensor.Locate)
 		testkit.Must(t, err)
 		start := data.Len()
-		testkit.Must(t, raw.CopyTo(t.Context(), &data))
+		testkit.Must(t, readahead.Copy(t.Context(), &data, raw))
 		fields = append(fields, fmt.Sprintf(`%q:{"dtype":"I%d","shape":%v,"data_offsets":[%d,%d]}`,
 			tensor.Name, 8*tensor.View.DType().Size(), tensor.View.Shape(), start, data.Len()))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/view"
 )
 
@@ -106,7 +107,7 @@ func (z npz) write(ctx context.Context, w io.Writer) error {
 	var member io.Writer
 	var next int
 	var left uint64 // of the current member
-	err := z.members.Stream(ctx, func(piece []byte) (err error) {
+	err := readahead.Stream(ctx, z.members, func(piece []byte) (err error) {
 		for len(piece) > 0 && err == nil {
 			if left == 0 {
 				header := z.headers[next]

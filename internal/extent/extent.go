@@ -104,31 +104,6 @@ func (e Extent) ReadFull(ctx context.Context, p []byte, off int64) error {
 	return nil
 }
 
-// Stream passes all of e to use as Visit does, but a chunk at a time, reading ahead.
-func (e Extent) Stream(ctx context.Context, use func([]byte) error) error {
-	ahead := NewReadahead(e)
-	ahead.Start()
-	for off := int64(0); off < e.Length; off += chunkBytes {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		n := min(chunkBytes, e.Length-off)
-		ahead.Observe(off, n)
-		if err := e.Visit(ctx, off, n, use); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// CopyTo writes all of e to w, which must use the bytes on the calling goroutine.
-func (e Extent) CopyTo(ctx context.Context, w io.Writer) error {
-	return e.Stream(ctx, func(piece []byte) error {
-		_, err := w.Write(piece)
-		return err
-	})
-}
-
 // Reader adapts an extent to io.ReaderAt, and passes WillNeed on.
 type Reader struct {
 	Extent

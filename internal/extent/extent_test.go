@@ -1,13 +1,11 @@
 package extent_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"testing/iotest"
 
@@ -50,42 +48,8 @@ func TestTouchingALostPageIsAnError(t *testing.T) {
 	mapping, err := mmapio.Map(file, 1<<16)
 	testkit.Must(t, err)
 	testkit.Must(t, os.Truncate(path, 0))
-	if err := extent.Bytes(mapping.Bytes()).CopyTo(t.Context(), new(bytes.Buffer)); err == nil {
+	if err := extent.Bytes(mapping.Bytes()).ReadFull(t.Context(), make([]byte, 1<<16), 0); err == nil {
 		t.Error("copied what is not there")
 	}
 	testkit.Must(t, mapping.Release())
-}
-
-// announced returns the ranges that a pattern of reads makes a readahead announce.
-func announced(read func(*extent.Readahead)) (ranges [][2]int64) {
-	read(extent.NewReadahead(extent.Computed(1<<30, nil, func(off, n int64) { ranges = append(ranges, [2]int64{off, off + n}) })))
-	return ranges
-}
-
-func TestReadahead(t *testing.T) {
-	const block = 1 << 20
-	scattered := announced(func(ahead *extent.Readahead) {
-		for i := range int64(100) {
-			ahead.Observe(i*37%101*10*block, 4096)
-		}
-	})
-	if len(scattered) > 0 {
-		t.Errorf("scattered reads announced %v", scattered)
-	}
-	inOrder := announced(func(ahead *extent.Readahead) {
-		ahead.Start()
-		for i := range int64(1024) {
-			ahead.Observe((i^1)*block, block) // the kernel swaps some
-		}
-	})
-	reached := int64(0)
-	for _, r := range inOrder {
-		if r[0] > reached {
-			t.Fatalf("a gap at %d in %v", reached, inOrder)
-		}
-		reached = max(reached, r[1])
-	}
-	if reached != 1<<30 || len(inOrder) > 40 || !slices.Contains(inOrder, [2]int64{0, 64 * block}) {
-		t.Errorf("a reader in order announced %v", inOrder)
-	}
 }

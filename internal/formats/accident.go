@@ -36,7 +36,7 @@ var (
 
 // accident says what a file without a known signature is, or returns nil.
 func accident(head []byte, size int64) error {
-	if IsRecordIO(head) {
+	if HoldsRecords(head, size) {
 		return fmt.Errorf("a RecordIO file, which holds records and not tensors: %w", format.ErrUnsupported)
 	}
 	for _, f := range foreign {
@@ -47,7 +47,7 @@ func accident(head []byte, size int64) error {
 	if len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 && head[2] != 0 && size >= minSignedBytes {
 		return fmt.Errorf("a Python pickle that torch.save did not write: %w", format.ErrUnsupported)
 	}
-	if err := FailedDownload(head); err != nil {
+	if err := failedDownload(head); err != nil {
 		return err
 	}
 	switch text := textOf(head); {
@@ -68,9 +68,9 @@ func textOf(head []byte) string {
 	return strings.TrimSpace(strings.TrimPrefix(string(head), "\ufeff"))
 }
 
-// FailedDownload returns an error if a file that starts with head stands in for
+// failedDownload returns an error if a file that starts with head stands in for
 // one that never arrived, whatever that was.
-func FailedDownload(head []byte) error {
+func failedDownload(head []byte) error {
 	if what := standIn(head); what != "" {
 		return fmt.Errorf("%s: %w", what, format.ErrCorrupt)
 	}

@@ -10,9 +10,13 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/mshadow"
+	"ndfs/internal/errkind"
 )
 
-const layoutSyntax = "mshadow:RANK:DTYPE:GENERATION"
+const (
+	layoutSyntax  = "mshadow:RANK:DTYPE:GENERATION"
+	mshadowEnding = ".mshadow"
+)
 
 // Options holds what a file cannot say about itself.
 type Options struct {
@@ -37,7 +41,7 @@ func (o Options) rawParser(name string) (parser, error) {
 			return nil, fmt.Errorf("--format %q: %w", o.Format, err)
 		}
 		return layout.Parse, nil
-	case strings.EqualFold(path.Ext(name), ".mshadow"):
+	case strings.EqualFold(path.Ext(name), mshadowEnding):
 		return guessLayout, nil
 	}
 	return nil, nil
@@ -63,7 +67,7 @@ func parseLayout(text string) (mshadow.Layout, error) {
 
 func guessLayout(file io.ReaderAt, size int64) (*format.Container, error) {
 	container, err := mshadow.Guess(file, size)
-	if isRefusal(err) {
+	if errkind.IsFormatError(err) {
 		err = fmt.Errorf("the file is cut short, or needs --format %s: %w", layoutSyntax, err)
 	}
 	return container, err

@@ -1,32 +1,90 @@
 package formats
 
 import (
+	"bytes"
+	"fmt"
 	"regexp"
 
+	"ndfs/format"
 	"ndfs/format/idx"
-	"ndfs/format/npz"
-	"ndfs/format/safetensors"
+	"ndfs/format/torch"
 )
+
+// HeadBytes is how much of a file's start decides its format.
+const HeadBytes = 512
+
+// ErrRecords is for callers that want tensors from a file that HoldsRecords.
+var ErrRecords = fmt.Errorf("a RecordIO file holds records, not tensors: %w", format.ErrUnsupported)
+
+// confidence is how well the start of a file fits a format.
+type confidence int
+
+const (
+	no confidence = iota
+	// possible is a signature that files of other kinds can have too.
+	possible
+	certain
+)
+
+// identify returns the first row that the file fits.
+func identify(head []byte, size int64) (row, confidence) {
+	for _, r := range table {
+		if r.probe != nil {
+			if fit := r.probe(head, size); fit != no {
+				return r, fit
+			}
+		}
+	}
+	return row{}, no
+}
+
+// IsContainer reports whether a file that starts with head is meant to be a
+// container. It is for names such as *.bin, so a weak signature is not enough.
+func IsContainer(head []byte, size int64) bool {
+	if _, fit := identify(head, size); fit != no {
+		return fit == certain
+	}
+	_, err := parseLoneLegacy(paddedHead(head), size)
+	return err == nil
+}
+
+// HoldsRecords reports whether a file holds records, which Parse does not index.
+func HoldsRecords(head []byte, size int64) bool {
+	r, _ := identify(head, size)
+	return r.records
+}
+
+// signature makes the probe of a format whose signature is proof enough.
+func signature(match func(head []byte) bool) func([]byte, int64) confidence {
+	return func(head []byte, _ int64) confidence {
+		if match(head) {
+			return certain
+		}
+		return no
+	}
+}
 
 // torchMember matches the names that PyTorch gives the members of a zip.
 var torchMember = regexp.MustCompile(`data\.pkl|/(version|byteorder|\.format_version|data/\w+)`)
 
-// Recognises reports whether a file that starts with head, of HeadBytes or the
-// whole file, is meant to be a container. It serves names such as *.bin, which
-// any file may have, so a weak signature is not enough.
-func Recognises(head []byte, size int64) bool {
+func probeTorch(head []byte, _ int64) confidence {
 	switch {
-	case safetensors.Match(head), IsRecordIO(head):
-		return true
-	case string(head[:min(len(head), 2)]) == "PK":
-		return npz.Match(head) || bySignature(head) != nil && torchMember.Match(head)
-	case idx.Match(head):
-		return idx.Fits(head, size)
-	case bySignature(head) != nil:
-		return true
+	case !torch.Match(head):
+		return no
+	case bytes.HasPrefix(head, []byte("PK")) && !torchMember.Match(head):
+		return possible
 	}
-	_, err := parseLoneLegacy(paddedHead(head), size)
-	return err == nil
+	return certain
+}
+
+func probeIDX(head []byte, size int64) confidence {
+	switch {
+	case !idx.Match(head):
+		return no
+	case !idx.Fits(head, size):
+		return possible
+	}
+	return certain
 }
 
 // paddedHead stands in for a file of which only the header matters.

@@ -11,6 +11,7 @@ import (
 	"ndfs/format"
 	"ndfs/internal/cast"
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/view"
 )
 
@@ -97,7 +98,7 @@ func (f floats) withChunk(ctx context.Context, first int64, use func(values []fl
 
 // waves calls do for each wave of elements in turn, reading ahead.
 func (f floats) waves(do func(first, n int64) error) error {
-	ahead := extent.NewReadahead(f.data)
+	ahead := readahead.NewWindow(f.data)
 	ahead.Start()
 	for first := int64(0); first < f.count(); first += waveChunks * chunkElements {
 		n := min(waveChunks*chunkElements, f.count()-first)

@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"ndfs/internal/catalog"
+	"ndfs/internal/formats"
 	"ndfs/remote"
 )
 
@@ -18,8 +18,8 @@ type Container struct {
 	// path is the file's, or with isSet that of the file that leads the set.
 	path  string
 	isSet bool
-	// outright is set when a user named that file itself.
-	outright bool
+	// namedByUser is set when a user's path ends at that file.
+	namedByUser bool
 }
 
 // contents is what one version of a container holds.
@@ -44,7 +44,7 @@ func (c *Container) IsSet() bool { return c.isSet }
 func (c *Container) urlOf(names ...string) string {
 	dir := c.URL()
 	if c.isSet {
-		dir, _ = catalog.SetName(dir)
+		dir, _ = formats.SetLedBy(dir)
 	}
 	return dir + "/" + path.Join(names...)
 }
@@ -55,12 +55,12 @@ func (c *Container) contents(ctx context.Context) (contents, error) {
 		index = c.tree.catalog.SetIndex
 	}
 	ix, err := index(ctx, c.path)
-	if errors.Is(err, catalog.ErrRecords) && !c.isSet {
-		held, err := c.records(ctx)
-		return held, unreadable(err)
-	}
 	if err != nil {
 		return nil, unreadable(err)
+	}
+	if ix.HoldsRecords {
+		held, err := c.records(ctx)
+		return held, unreadable(err)
 	}
 	return newTensors(c, ix), nil
 }
@@ -101,7 +101,7 @@ func (c *Container) Describe(ctx context.Context) (Description, error) {
 	return held.describe(), nil
 }
 
-// Files returns the container's files, uninterpreted.
+// Files returns the container's files, as plain files.
 func (c *Container) Files(ctx context.Context) ([]File, error) {
 	held, err := c.contents(ctx)
 	if err != nil {
@@ -153,7 +153,7 @@ func (c *Container) meta(ctx context.Context, parent ID, name string) (Node, err
 	case name == errorName && ctx.Err() == nil && !errors.Is(err, fs.ErrNotExist):
 		message := []byte(err.Error() + "\n")
 		attr := Attr{ID: parent.Child(name, string(message)), Size: int64(len(message)), ModTime: c.ModTime}
-		return madeFile{attr, func() ([]byte, error) { return message, nil }}, nil
+		return generatedFile{attr, func() ([]byte, error) { return message, nil }}, nil
 	case err != nil:
 		return nil, err
 	}

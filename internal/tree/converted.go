@@ -3,6 +3,7 @@ package tree
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"ndfs/format"
@@ -37,8 +38,9 @@ type convertedFile struct {
 
 func (t *tensors) converted(parent ID, name string) (*convertedFile, error) {
 	stem, ext, _ := strings.Cut(name, ".")
-	if ext != "safetensors" && ext != "params" {
-		return nil, errors.New("a container is offered as .safetensors or .params")
+	if offered := export.TreeFormats(); !slices.Contains(offered, ext) {
+		slices.Reverse(offered)
+		return nil, errors.New("a container is offered as ." + strings.Join(offered, " or ."))
 	}
 	_, dtype, casts := strings.Cut(stem, "@")
 	if _, known := format.DTypeNamed(dtype); casts && !known {

@@ -100,5 +100,5 @@ func (t *tensors) indexFile(parent ID) (Node, error) {
 	if err != nil {
 		return nil, unreadable(err)
 	}
-	return madeFile{t.attr(parent, indexName, int64(size)), content}, nil
+	return generatedFile{t.attr(parent, indexName, int64(size)), content}, nil
 }

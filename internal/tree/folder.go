@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ndfs/internal/catalog"
+	"ndfs/internal/formats"
+	"ndfs/internal/objects"
 	"ndfs/remote"
 )
 
@@ -62,7 +64,7 @@ func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
 }
 
 func (f *folder) probes(info remote.Info) bool {
-	return !f.raw && info.Kind == remote.File && needsProbe(info.Path) && !f.tree.namesContainer(path.Base(info.Path))
+	return !f.raw && info.Kind == remote.File && formats.HasSharedEnding(info.Path) && !f.tree.namesContainer(path.Base(info.Path))
 }
 
 // findSet returns nil if there is no shard set of that name.
@@ -94,7 +96,7 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 		return Listing{}, err
 	}
 	if !f.raw {
-		if _, hidden := catalog.Find(infos, path.Join(f.path, metaName)); hidden {
+		if _, hidden := objects.Find(infos, path.Join(f.path, metaName)); hidden {
 			infos = slices.DeleteFunc(slices.Clone(infos), func(info remote.Info) bool { return path.Base(info.Path) == metaName })
 		}
 	}
@@ -126,11 +128,11 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 
 // setName returns the name of the set that a file may add to a listing.
 func (f *folder) setName(listing []remote.Info, info remote.Info) (string, bool) {
-	name, ok := catalog.SetName(path.Base(info.Path))
-	if !ok || f.raw || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
+	name, kind := formats.SetLedBy(path.Base(info.Path))
+	if kind == nil || f.raw || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
 		return "", false
 	}
-	_, taken := catalog.Find(listing, path.Join(f.path, name))
+	_, taken := objects.Find(listing, path.Join(f.path, name))
 	return name, !taken
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 
+	"ndfs/internal/export"
 	"ndfs/remote"
 )
 
@@ -22,9 +23,12 @@ const (
 )
 
 // metaNames are those that a .ndfs lists, where they exist.
-var metaNames = []string{
-	"as.params", "as.safetensors", errorName, filesName, indexName, keysName, labelsName, sourceName, statusName,
-}
+var metaNames = func() (names []string) {
+	for _, ending := range export.TreeFormats() {
+		names = append(names, "as."+ending)
+	}
+	return append(names, errorName, filesName, indexName, keysName, labelsName, sourceName, statusName)
+}()
 
 // metaDir is a directory's .ndfs, which is never listed and always enterable.
 type metaDir struct {
@@ -49,7 +53,7 @@ func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 		// The size is a hint, for tools that take an empty file's word for it.
 		content, err := m.tree.opts.Status()
 		attr.Size, attr.Volatile = int64(len(content)), true
-		return madeFile{attr, m.tree.opts.Status}, err
+		return generatedFile{attr, m.tree.opts.Status}, err
 	case m.atRoot && name == filesName && m.tree.root.Kind == remote.File:
 		attr.Kind = KindDir
 		return &ownFolder{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil

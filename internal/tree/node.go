@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 )
 
 // The kinds of failure that the tree adds to those of stores and formats.
@@ -122,7 +123,7 @@ func listingOf(entries []Entry) Listing {
 type Handle struct {
 	extent.Extent
 	// Ahead is told of reads that come one by one.
-	Ahead *extent.Readahead
+	Ahead *readahead.Window
 	// Plain is set for a file of the source, as against one that the tree makes.
 	Plain bool
 	// Backing, if set, is a local file that has the same bytes and no others.
@@ -132,16 +133,16 @@ type Handle struct {
 }
 
 func newHandle(content extent.Extent, release func()) *Handle {
-	return &Handle{Extent: content, Ahead: extent.NewReadahead(content), Close: release}
+	return &Handle{Extent: content, Ahead: readahead.NewWindow(content), Close: release}
 }
 
-// madeFile is a file whose bytes are made, in memory, when it is opened.
-type madeFile struct {
+// generatedFile is a file whose bytes are made, in memory, when it is opened.
+type generatedFile struct {
 	Attr
 	content func() ([]byte, error)
 }
 
-func (f madeFile) Open(context.Context) (*Handle, error) {
+func (f generatedFile) Open(context.Context) (*Handle, error) {
 	content, err := f.content()
 	if err != nil {
 		return nil, err

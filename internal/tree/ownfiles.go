@@ -44,7 +44,7 @@ func (o *ownFolder) List(ctx context.Context) (Listing, error) {
 // names has only the root's own if the container cannot be read.
 func (o *ownFolder) names(ctx context.Context) (names []string) {
 	paths := []string{o.tree.root.Path}
-	if held, err := o.tree.outright(o.tree.rootID, o.tree.root).contents(ctx); err == nil {
+	if held, err := o.tree.containerOf(o.tree.rootID, o.tree.root).contents(ctx); err == nil {
 		for _, file := range held.files() {
 			paths = append(paths, file.Path)
 		}

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"ndfs/format"
-	"ndfs/internal/catalog"
 	"ndfs/internal/export"
 	"ndfs/internal/extent"
+	"ndfs/internal/formats"
 	"ndfs/internal/view"
 )
 
@@ -69,16 +69,16 @@ func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selectio
 		}
 		all, ok := held.(*tensors)
 		if !ok {
-			return nil, fmt.Errorf("%s: %w", node.URL(), catalog.ErrRecords)
+			return nil, fmt.Errorf("%s: %w", node.URL(), formats.ErrRecords)
 		}
 		return all.choose(names)
 	case *TensorFile:
 		if names == nil {
-			return node.tensors.selectOnly([]chosen{node.chosen}), nil
+			return node.tensors.selectOnly([]tensorView{node.tensorView}), nil
 		}
 	case File:
 		if names == nil {
-			return t.selectMade(ctx, node)
+			return t.selectGenerated(ctx, node)
 		}
 	default:
 		return nil, ErrNoTensors
@@ -93,7 +93,7 @@ func (t *tensors) choose(names []string) (*Selection, error) {
 		all.Check, all.Close = reader.Check, reader.Close
 		return all, nil
 	}
-	wanted := make([]chosen, len(names))
+	wanted := make([]tensorView, len(names))
 	for i, name := range names {
 		var err error
 		if wanted[i], err = t.find(name, name); err != nil {
@@ -117,7 +117,7 @@ func (t *tensors) selectAll(locate view.Locator) *Selection {
 	return s
 }
 
-func (t *tensors) selectOnly(wanted []chosen) *Selection {
+func (t *tensors) selectOnly(wanted []tensorView) *Selection {
 	reader := t.index.Open()
 	s := t.newSelection(reader.Locate)
 	s.Check, s.Close = reader.Check, reader.Close
@@ -127,7 +127,7 @@ func (t *tensors) selectOnly(wanted []chosen) *Selection {
 	return s
 }
 
-func (t *tensors) selected(c chosen) Selected {
+func (t *tensors) selected(c tensorView) Selected {
 	tensor, identity := &t.index.Tensors[c.position], t.stems.inOrder[c.position]
 	if first, ok := t.stems.positions[escape(tensor.SameAs)]; ok && sameBytes(tensor, &t.index.Tensors[first]) {
 		identity = t.stems.inOrder[first]
@@ -143,8 +143,8 @@ func sameBytes(a, b *format.Tensor) bool {
 	return a.Data == b.Data && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) && slices.Equal(a.Strides, b.Strides)
 }
 
-// selectMade parses a file that the tree itself makes, such as as.safetensors.
-func (t *Tree) selectMade(ctx context.Context, file File) (*Selection, error) {
+// selectGenerated parses a file that the tree itself makes, such as as.safetensors.
+func (t *Tree) selectGenerated(ctx context.Context, file File) (*Selection, error) {
 	handle, err := file.Open(ctx)
 	if err != nil {
 		return nil, err

@@ -59,24 +59,24 @@ func (t *tensors) lookup(_ context.Context, name string) (Node, error) {
 	return t.file(name, found, encoding)
 }
 
-// chosen is a tensor after some operations.
-type chosen struct {
+// tensorView is a tensor after some operations.
+type tensorView struct {
 	position int
 	view     view.View
 	// ops is as the user wrote them, or empty.
 	ops string
 }
 
-func (t *tensors) whole(position int) chosen {
-	return chosen{position: position, view: view.Of(&t.index.Tensors[position])}
+func (t *tensors) whole(position int) tensorView {
+	return tensorView{position: position, view: view.Of(&t.index.Tensors[position])}
 }
 
 // find interprets STEM[@OP]…, which is part of the name asked for.
-func (t *tensors) find(spec, asked string) (chosen, error) {
+func (t *tensors) find(spec, asked string) (tensorView, error) {
 	stem, ops, hasOps := strings.Cut(spec, "@")
 	position, ok := t.stems.positions[stem]
 	if !ok {
-		return chosen{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(asked), stem))
+		return tensorView{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(asked), stem))
 	}
 	found := t.whole(position)
 	if !hasOps {
@@ -86,13 +86,13 @@ func (t *tensors) find(spec, asked string) (chosen, error) {
 	for op := range strings.SplitSeq(ops, "@") {
 		var err error
 		if found.view, err = found.view.Apply(op); err != nil {
-			return chosen{}, impossible(t.container.urlOf(asked), err)
+			return tensorView{}, impossible(t.container.urlOf(asked), err)
 		}
 	}
 	return found, nil
 }
 
-func (t *tensors) file(name string, c chosen, encoding view.Encoding) (Node, error) {
+func (t *tensors) file(name string, c tensorView, encoding view.Encoding) (Node, error) {
 	size, err := c.view.Size(encoding)
 	if err != nil {
 		return nil, impossible(t.container.urlOf(name), err)
@@ -118,23 +118,23 @@ func (t *tensors) verify(ctx context.Context, progress func(n int64)) (Verified,
 // TensorFile is a tensor, or a view of one, as a file.
 type TensorFile struct {
 	Attr
-	tensors  *tensors
-	chosen   chosen
-	encoding view.Encoding
+	tensors    *tensors
+	tensorView tensorView
+	encoding   view.Encoding
 }
 
 // View returns what the file holds.
-func (f *TensorFile) View() view.View { return f.chosen.view }
+func (f *TensorFile) View() view.View { return f.tensorView.view }
 
 // Open implements File.
 func (f *TensorFile) Open(context.Context) (*Handle, error) {
 	ix := f.tensors.index
 	reader := ix.Open()
-	content, err := f.chosen.view.Open(f.encoding, reader.Locate)
+	content, err := f.tensorView.view.Open(f.encoding, reader.Locate)
 	handle, err := startReading(reader, content, err)
 	// A slice says that its reader wants no more than it asks for.
-	if err == nil && slices.Equal(f.chosen.view.Shape(), ix.Tensors[f.chosen.position].Shape) {
-		ix.Opened(f.chosen.position)
+	if err == nil && slices.Equal(f.tensorView.view.Shape(), ix.Tensors[f.tensorView.position].Shape) {
+		ix.Opened(f.tensorView.position)
 	}
 	return handle, err
 }

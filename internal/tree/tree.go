@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"ndfs/internal/catalog"
+	"ndfs/internal/formats"
 	"ndfs/remote"
 )
 
@@ -46,16 +47,16 @@ func (t *Tree) Root(ctx context.Context) Dir {
 		}
 	}
 	if root.Kind == remote.File {
-		return t.outright(t.rootID, root)
+		return t.containerOf(t.rootID, root)
 	}
 	return &folder{dirAttr(t.rootID, root), t, root.Path, false}
 }
 
-// outright returns the container that a file is taken for when a user names it.
-func (t *Tree) outright(id ID, file remote.Info) *Container {
-	_, leads := catalog.SetName(path.Base(file.Path))
-	isSet := leads && !t.namesContainer(path.Base(file.Path))
-	return &Container{Attr: dirAttr(id, file), tree: t, path: file.Path, isSet: isSet, outright: true}
+// containerOf returns the container that a file is taken for when a user names it.
+func (t *Tree) containerOf(id ID, file remote.Info) *Container {
+	_, kind := formats.SetLedBy(path.Base(file.Path))
+	isSet := kind != nil && !t.namesContainer(path.Base(file.Path))
+	return &Container{Attr: dirAttr(id, file), tree: t, path: file.Path, isSet: isSet, namedByUser: true}
 }
 
 // Resolve follows a path from the root. An ordinary file with more path after
@@ -81,7 +82,7 @@ func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 // AsContainer returns an ordinary file as a container, and any other node as it is.
 func AsContainer(node Node) Node {
 	if file, ok := node.(*plainFile); ok {
-		return file.tree.outright(file.ID.Child("", "container"), file.info)
+		return file.tree.containerOf(file.ID.Child("", "container"), file.info)
 	}
 	return node
 }
@@ -89,7 +90,7 @@ func AsContainer(node Node) Node {
 // AsPlainFile returns a container as the file that it is, and any other node as
 // it is.
 func AsPlainFile(ctx context.Context, node Node) (Node, error) {
-	if c, ok := node.(*Container); ok && (!c.isSet || c.outright) {
+	if c, ok := node.(*Container); ok && (!c.isSet || c.namedByUser) {
 		return c.file(ctx, c.ID, "")
 	}
 	return node, nil

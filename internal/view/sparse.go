@@ -6,7 +6,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/internal/cast"
-	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 )
 
 // indexBatch is how many entries of an index are decoded at a time.
@@ -89,12 +89,12 @@ type part struct {
 	signed bool
 	// Only reading an index tells what is wanted next, so a part cannot be
 	// announced ahead of time, and reads ahead instead.
-	ahead *extent.Readahead
+	ahead *readahead.Window
 }
 
 func openPart(t *format.Tensor, locate Locator) (part, error) {
 	raw, err := Of(t).openRaw(locate)
-	return part{array{raw, t.DType.Size()}, t.DType.Kind() == format.KindInt, extent.NewReadahead(raw)}, err
+	return part{array{raw, t.DType.Size()}, t.DType.Kind() == format.KindInt, readahead.NewWindow(raw)}, err
 }
 
 func (p part) read(ctx context.Context, dst []byte, first int64) error {

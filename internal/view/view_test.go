@@ -12,6 +12,7 @@ import (
 	"ndfs/format"
 	"ndfs/internal/cast"
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/internal/testkit"
 )
 
@@ -247,7 +248,7 @@ func BenchmarkGather(b *testing.B) {
 			file := open(b, v, Raw, source)
 			b.SetBytes(file.Length)
 			for b.Loop() {
-				testkit.Must(b, file.Stream(b.Context(), func([]byte) error { return nil }))
+				testkit.Must(b, readahead.Stream(b.Context(), file, func([]byte) error { return nil }))
 			}
 		})
 	}

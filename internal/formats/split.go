@@ -1,12 +1,44 @@
-package catalog
+package formats
 
 import (
 	"encoding/json"
 	"fmt"
-	"path"
+	"io"
+	"regexp"
+	"strconv"
 
 	"ndfs/format"
 )
+
+var firstSplit = regexp.MustCompile(`(?is)^(.+)-00001-of-(\d{5})(\.gguf)$`)
+
+// splitGGUFSets are led by their first part, whose name says how many there are.
+var splitGGUFSets = SetFormat{
+	nameOf: func(leader string) (string, bool) {
+		// Every name of a listing comes here, and the ending is far quicker to test.
+		if !endsInAny(leader, []string{".gguf"}) {
+			return "", false
+		}
+		parts := firstSplit.FindStringSubmatch(leader)
+		if parts == nil {
+			return "", false
+		}
+		return parts[1], true
+	},
+	Open: openSplit,
+}
+
+func openSplit(first string, _ io.ReaderAt, _ int64) (*Set, error) {
+	parts := firstSplit.FindStringSubmatch(first)
+	count, _ := strconv.Atoi(parts[2]) // five digits
+	names := make([]string, max(count, 1))
+	for i := range names {
+		names[i] = fmt.Sprintf("%s-%05d-of-%s%s", parts[1], i+1, parts[2], parts[3])
+	}
+	return &Set{Shards: names, Bytes: int64(len(names) * len(first)), check: func(shards []*format.Container) ([]byte, error) {
+		return shards[0].Metadata, checkSplit(names, shards)
+	}}, nil
+}
 
 // splitKeys is what a part of a split GGUF model says of itself. A key that is
 // absent, as in parts made by hand, is not checked.
@@ -17,14 +49,14 @@ type splitKeys struct {
 }
 
 // checkSplit reports parts that were renamed, or that come from different models.
-func checkSplit(parts []*Index) error {
+func checkSplit(names []string, parts []*format.Container) error {
 	tensors := 0
 	for _, part := range parts {
 		tensors += len(part.Tensors) + len(part.Skipped)
 	}
 	holders := make(map[string]string, tensors)
 	for i, part := range parts {
-		name := path.Base(part.Files[0].Path)
+		name := names[i]
 		if err := checkPart(part, i, len(parts)); err != nil {
 			return fmt.Errorf("shard %s %w", name, err)
 		}
@@ -35,16 +67,16 @@ func checkSplit(parts []*Index) error {
 			holders[t.Name] = name
 		}
 	}
-	for _, part := range parts {
+	for i, part := range parts {
 		if said := splitKeysOf(part).Tensors; said != nil && *said != tensors {
 			return fmt.Errorf("shard %s belongs to a model of %d tensors, but the shards hold %d: %w",
-				path.Base(part.Files[0].Path), *said, tensors, format.ErrCorrupt)
+				names[i], *said, tensors, format.ErrCorrupt)
 		}
 	}
 	return nil
 }
 
-func checkPart(part *Index, position, parts int) error {
+func checkPart(part *format.Container, position, parts int) error {
 	switch said := splitKeysOf(part); {
 	case part.Format != "gguf":
 		return fmt.Errorf("is in the format %s, not gguf: %w", part.Format, format.ErrCorrupt)
@@ -57,7 +89,7 @@ func checkPart(part *Index, position, parts int) error {
 	return nil
 }
 
-func splitKeysOf(part *Index) (said splitKeys) {
+func splitKeysOf(part *format.Container) (said splitKeys) {
 	if json.Unmarshal(part.Metadata, &said) != nil {
 		return splitKeys{}
 	}

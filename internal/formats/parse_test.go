@@ -26,7 +26,7 @@ func parser(name, flag string) formattest.Parser {
 }
 
 func recognises(data []byte) bool {
-	return formats.Recognises(data[:min(len(data), formats.HeadBytes)], int64(len(data)))
+	return formats.IsContainer(data[:min(len(data), formats.HeadBytes)], int64(len(data)))
 }
 
 func safetensorsWithHeaderOf(length int) []byte {

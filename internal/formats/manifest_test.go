@@ -1,9 +1,11 @@
-package catalog
+package formats
 
 import (
 	"encoding/json"
 	"io/fs"
 	"testing"
+
+	"ndfs/internal/errkind"
 )
 
 func FuzzManifest(f *testing.F) {
@@ -12,7 +14,7 @@ func FuzzManifest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		m, err := parseManifest(decodeText(text))
 		if err != nil {
-			if !isVerdict(err) {
+			if !errkind.IsFormatError(err) {
 				t.Fatalf("error %q wraps none of package format's", err)
 			}
 			return

@@ -1,4 +1,4 @@
-package catalog
+package objects
 
 import (
 	"errors"
@@ -12,8 +12,8 @@ import (
 // outageAfter is how long a store must fail for that to count as an outage.
 const outageAfter = time.Second
 
-// StoreStats describes the traffic with a remote store.
-type StoreStats struct {
+// Stats describes the traffic with a remote store.
+type Stats struct {
 	Requests     int64 `json:"requests"`
 	Retries      int64 `json:"retries"`
 	Failures     int64 `json:"failures"`
@@ -24,8 +24,8 @@ type StoreStats struct {
 }
 
 // StoreStats returns the current figures.
-func (c *Catalog) StoreStats() StoreStats {
-	h := &c.health
+func (s *Store) StoreStats() Stats {
+	h := &s.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stats := h.stats
@@ -35,10 +35,10 @@ func (c *Catalog) StoreStats() StoreStats {
 	return stats
 }
 
-// health follows whether a store answers.
+// health tracks whether a store answers, from the outcome of each request.
 type health struct {
 	mu           sync.Mutex
-	stats        StoreStats
+	stats        Stats
 	lastAnswer   time.Time
 	failingSince time.Time
 }
@@ -65,24 +65,24 @@ func (h *health) down() bool {
 }
 
 const (
-	// A store that has been silent for this long is taken to be out.
-	patience = 2 * time.Second
-	// During an outage a request gets this long to show that it has ended.
-	outagePatience = 250 * time.Millisecond
+	// A store that has been silent for this long is taken to be down.
+	maxSilence = 2 * time.Second
+	// During an outage, a request gets this long to show that the store is back.
+	outageWait = 250 * time.Millisecond
 )
 
-// patienceLeft returns how much longer a request made at asked is worth waiting
-// for, when an older answer is at hand.
-func (h *health) patienceLeft(asked time.Time) time.Duration {
+// waitLeft returns how much longer to wait for a request that was made at asked,
+// when an older answer can be used instead.
+func (h *health) waitLeft(asked time.Time) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.down() {
-		return outagePatience - time.Since(asked)
+		return outageWait - time.Since(asked)
 	}
 	if h.lastAnswer.After(asked) {
 		asked = h.lastAnswer
 	}
-	left := patience - time.Since(asked)
+	left := maxSilence - time.Since(asked)
 	if left <= 0 {
 		h.failingSince = asked
 	}

@@ -1,4 +1,4 @@
-package catalog
+package objects
 
 import (
 	"slices"
@@ -11,8 +11,8 @@ import (
 const (
 	// maxIdle bounds the descriptors and mappings that nobody is using.
 	maxIdle = 128
-	// A local file is let go soon, since holding a deleted one holds its disk
-	// space. A remote one may still be fetching what its readers will want next.
+	// A local file is closed soon, since a deleted file keeps its disk space while it
+	// is open. A remote one may still be fetching what its readers will want next.
 	localIdleTime  = 3 * time.Second
 	remoteIdleTime = time.Minute
 )
@@ -24,7 +24,8 @@ type source interface {
 	Close() error
 }
 
-// pool shares open sources, and keeps a few after their last user has gone.
+// pool shares open sources, and keeps a few after their last user has gone. It
+// never opens or closes a source under its lock.
 type pool struct {
 	idleTime time.Duration
 
@@ -56,7 +57,7 @@ func (p *pool) acquire(key string, open func() (source, error)) (*pooled, error)
 		entry = &pooled{key: key}
 		p.open[key] = entry
 	}
-	p.wake(entry)
+	p.takeFromIdle(entry)
 	entry.users++
 	p.mu.Unlock()
 
@@ -87,8 +88,8 @@ func (p *pool) release(entry *pooled) {
 	}
 }
 
-// wake reports whether entry was idle.
-func (p *pool) wake(entry *pooled) bool {
+// takeFromIdle reports whether entry was idle. The caller holds p.mu.
+func (p *pool) takeFromIdle(entry *pooled) bool {
 	if entry.expiry == nil {
 		return false
 	}
@@ -102,7 +103,7 @@ func (p *pool) wake(entry *pooled) bool {
 // remove forgets entry if it is idle. The caller closes it once unlocked, since
 // closing one source may release another.
 func (p *pool) remove(entry *pooled) bool {
-	wasIdle := p.wake(entry)
+	wasIdle := p.takeFromIdle(entry)
 	if wasIdle {
 		delete(p.open, entry.key)
 	}

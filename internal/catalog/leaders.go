@@ -7,9 +7,10 @@ import (
 	"os"
 	"path"
 	"slices"
-	"sync"
 	"time"
 
+	"ndfs/internal/formats"
+	"ndfs/internal/memo"
 	"ndfs/remote"
 )
 
@@ -24,9 +25,8 @@ const (
 
 // scans remembers, for directories, the names that may lead sets.
 type scans struct {
-	flights flights[scan]
-	mu      sync.Mutex
-	byDir   *recent[scan]
+	running memo.Group[scan]
+	byDir   *memo.LRU[scan]
 }
 
 type scan struct {
@@ -36,16 +36,18 @@ type scan struct {
 }
 
 func (s *scans) get(dir string) (scan, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	known, _ := s.byDir.get(dir)
+	known, _ := s.byDir.Get(dir)
 	return known, time.Now().Before(known.until)
 }
 
 func (s *scans) put(dir string, made scan) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.byDir.put(dir, made, 1+int64(len(made.leaders)))
+	s.byDir.Put(dir, made, 1+int64(len(made.leaders)))
+}
+
+// List also forgets the directory's scan, so that each listed set is found by name.
+func (c *Catalog) List(ctx context.Context, dir string) ([]remote.Info, error) {
+	c.scans.put(dir, scan{})
+	return c.Store.List(ctx, dir)
 }
 
 // Leaders returns the files in dir whose SetName is name, in order.
@@ -53,14 +55,14 @@ func (c *Catalog) Leaders(ctx context.Context, dir, name string) ([]remote.Info,
 	known, ok := c.scans.get(dir)
 	if !ok {
 		var err error
-		known, err = c.scans.flights.join(dir, func() (scan, error) { return c.scan(dir) }).wait(ctx)
+		known, err = c.scans.running.Join(dir, func() (scan, error) { return c.scan(dir) }).Wait(ctx)
 		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return nil, err
 		}
 	}
 	paths := known.leaders[name]
 	// The usual name needs no scan, be that old or forbidden.
-	if usual := path.Join(dir, name+manifestEnding); !slices.Contains(paths, usual) && (c.Local() || time.Since(known.started) > c.opts.MaxAge) {
+	if usual := path.Join(dir, name+".index.json"); !slices.Contains(paths, usual) && (c.Local() || time.Since(known.started) > c.opts.MaxAge) {
 		paths = append(slices.Clip(paths), usual)
 	}
 	var leaders []remote.Info
@@ -81,7 +83,7 @@ func (c *Catalog) scan(dir string) (scan, error) {
 		return scan{}, err
 	}
 	for _, name := range names {
-		if set, ok := SetName(name); ok {
+		if set, kind := formats.SetLedBy(name); kind != nil {
 			made.leaders[set] = append(made.leaders[set], path.Join(dir, name))
 		}
 	}
@@ -98,7 +100,7 @@ func (c *Catalog) names(dir string) (names []string, err error) {
 		}
 		return names, err
 	}
-	infos, err := c.List(c.ctx, dir)
+	infos, err := c.Store.List(c.Context(), dir)
 	for _, info := range infos {
 		names = append(names, path.Base(info.Path))
 	}

@@ -1,4 +1,4 @@
-package catalog
+package archive
 
 import (
 	"bufio"
@@ -15,7 +15,10 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"ndfs/format"
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
+	"ndfs/internal/memo"
+	"ndfs/internal/readahead"
 )
 
 const (
@@ -25,33 +28,43 @@ const (
 	inflaterBuffer = 256 << 10
 )
 
-// inflater decodes a compressed member for the cache. When the cache has no
-// room it is asked for pieces, and checks the whole member before the first.
-type inflater struct {
+// Inflater decodes a compressed member. It is safe for concurrent use.
+type Inflater struct {
 	archive string
 	member  *format.Member
 	stored  extent.Extent
 
-	checking flights[struct{}]
+	checking memo.Group[struct{}]
 	mu       sync.Mutex
-	checked  bool
-	verdict  error
-	resting  []*inflation
+	// checked is set once the whole member has been inflated, and damage then says
+	// what was wrong with it, if anything.
+	checked bool
+	damage  error
+	// idle holds passes that stopped in the middle, in order of their positions.
+	idle []*inflation
 }
 
-func (z *inflater) fetch(ctx context.Context, w io.Writer, off, n int64) error {
+// Inflater returns the decoder of a member that is not stored as it is.
+func (m Member) Inflater() *Inflater {
+	return &Inflater{archive: m.URL, member: m.Member, stored: m.Stored()}
+}
+
+// Fetch writes the n decoded bytes at off to w. When all of the member is asked
+// for, its bytes are right only if Fetch returns nil. Before it gives a part, as
+// for a cache that has no room, it checks the whole member.
+func (z *Inflater) Fetch(ctx context.Context, w io.Writer, off, n int64) error {
 	z.mu.Lock()
-	checked, verdict := z.checked, z.verdict
+	checked, damage := z.checked, z.damage
 	z.mu.Unlock()
-	if verdict != nil {
-		return verdict
+	if damage != nil {
+		return damage
 	}
 	if n == z.member.Size {
 		return z.inflateAll(ctx, w)
 	}
 	if !checked {
 		check := func() (struct{}, error) { return struct{}{}, z.check(context.WithoutCancel(ctx)) }
-		if _, err := z.checking.join("", check).wait(ctx); err != nil {
+		if _, err := z.checking.Join("", check).Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -61,14 +74,14 @@ func (z *inflater) fetch(ctx context.Context, w io.Writer, off, n int64) error {
 		err = stream.copy(ctx, w, n)
 	}
 	if err == nil {
-		z.rest(stream)
+		z.keepIdle(stream)
 	}
 	return err
 }
 
-func (z *inflater) check(ctx context.Context) error { return z.inflateAll(ctx, io.Discard) }
+func (z *Inflater) check(ctx context.Context) error { return z.inflateAll(ctx, io.Discard) }
 
-func (z *inflater) inflateAll(ctx context.Context, w io.Writer) error {
+func (z *Inflater) inflateAll(ctx context.Context, w io.Writer) error {
 	stream, sum := z.newInflation(), crc32.NewIEEE()
 	err := stream.copy(ctx, io.MultiWriter(w, sum), z.member.Size)
 	if err == nil {
@@ -77,45 +90,38 @@ func (z *inflater) inflateAll(ctx context.Context, w io.Writer) error {
 	if err == nil {
 		err = checkCRC(z.member, sum.Sum32())
 	}
-	if isVerdict(err) {
+	if errkind.IsFormatError(err) {
 		err = fmt.Errorf("%s: %w", z.archive, err)
 	} else if err != nil {
 		return err
 	}
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.checked, z.verdict = true, err
+	z.checked, z.damage = true, err
 	return err
 }
 
-func checkCRC(member *format.Member, found uint32) error {
-	if member.HasCRC32 && found != member.CRC32 {
-		return fmt.Errorf("member %q: expected CRC-32 %08x, found %08x: %w", member.Name, member.CRC32, found, format.ErrCorrupt)
-	}
-	return nil
-}
-
-// streamBefore takes the resting stream that is nearest before off, or a new one.
-func (z *inflater) streamBefore(off int64) *inflation {
+// streamBefore takes the idle stream that is nearest before off, or a new one.
+func (z *Inflater) streamBefore(off int64) *inflation {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	for i, stream := range slices.Backward(z.resting) {
+	for i, stream := range slices.Backward(z.idle) {
 		if stream.decoded <= off {
-			z.resting = slices.Delete(z.resting, i, i+1)
+			z.idle = slices.Delete(z.idle, i, i+1)
 			return stream
 		}
 	}
 	return z.newInflation()
 }
 
-func (z *inflater) rest(stream *inflation) {
+func (z *Inflater) keepIdle(stream *inflation) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if len(z.resting) == maxStreams {
-		z.resting = z.resting[1:]
+	if len(z.idle) == maxStreams {
+		z.idle = z.idle[1:]
 	}
-	z.resting = append(z.resting, stream)
-	slices.SortFunc(z.resting, func(a, b *inflation) int { return cmp.Compare(a.decoded, b.decoded) })
+	z.idle = append(z.idle, stream)
+	slices.SortFunc(z.idle, func(a, b *inflation) int { return cmp.Compare(a.decoded, b.decoded) })
 }
 
 // inflation is one pass over a member.
@@ -126,8 +132,8 @@ type inflation struct {
 	decoded int64
 }
 
-func (z *inflater) newInflation() *inflation {
-	return &inflation{member: z.member, input: sequence{Extent: z.stored, ahead: extent.NewReadahead(z.stored)}}
+func (z *Inflater) newInflation() *inflation {
+	return &inflation{member: z.member, input: sequence{Extent: z.stored, ahead: readahead.NewWindow(z.stored)}}
 }
 
 func (s *inflation) copy(ctx context.Context, w io.Writer, n int64) error {
@@ -149,7 +155,7 @@ func (s *inflation) expectEnd() error {
 	return err
 }
 
-// Read blames the member for whatever its input did not cause.
+// Read reports any error but those of its input as damage to the member.
 func (s *inflation) Read(p []byte) (n int, err error) {
 	if s.decoder == nil {
 		s.input.ahead.Start()
@@ -178,7 +184,7 @@ func (s *inflation) Read(p []byte) (n int, err error) {
 // sequence reads an extent in order, under whichever context is current.
 type sequence struct {
 	extent.Extent
-	ahead *extent.Readahead
+	ahead *readahead.Window
 	ctx   context.Context
 	off   int64
 	err   error

@@ -1,7 +1,3 @@
-// Package formats picks a file's parser by its content, and says what the file is
-// when no parser takes it.
-//
-// A name matters only for raw mshadow tensors, which have nothing else to go by.
 package formats
 
 import (
@@ -10,38 +6,11 @@ import (
 	"io"
 
 	"ndfs/format"
-	"ndfs/format/gguf"
-	"ndfs/format/idx"
 	"ndfs/format/mxnet"
-	"ndfs/format/npy"
 	"ndfs/format/npz"
-	"ndfs/format/recordio"
-	"ndfs/format/safetensors"
 	"ndfs/format/torch"
+	"ndfs/internal/errkind"
 )
-
-// HeadBytes is how much of a file's start decides its format.
-const HeadBytes = 512
-
-type parser func(file io.ReaderAt, size int64) (*format.Container, error)
-
-// formats is tried in order. A safetensors file starts with a length, which can
-// spell the signature of an MXNet list, of gzip or of IDX, so it comes first.
-var table = []struct {
-	match func(head []byte) bool
-	parse parser
-}{
-	{safetensors.Match, safetensors.Parse},
-	{mxnet.Match, mxnet.Parse},
-	{gguf.Match, gguf.Parse},
-	{npy.Match, npy.Parse},
-	{npz.Match, npz.Parse},
-	{torch.Match, parseTorchOrNpz},
-	{idx.Match, idx.Parse},
-}
-
-// IsRecordIO reports whether a file holds records, which Parse does not index.
-func IsRecordIO(head []byte) bool { return recordio.Match(head) && !safetensors.Match(head) }
 
 // Parse indexes a file, which its parser gets unchanged. An error wraps one of
 // package format's or else the file's own, and leaves the name to the caller.
@@ -54,27 +23,18 @@ func Parse(name string, file io.ReaderAt, size int64, opts Options) (*format.Con
 	if n, err := file.ReadAt(head, 0); n < len(head) {
 		return nil, err
 	}
-	parse := bySignature(head)
-	if parse == nil {
+	found, _ := identify(head, size)
+	if found.parse == nil {
 		return parseUnsigned(head, file, size, raw)
 	}
-	container, err := parse(file, size)
-	if raw != nil && isRefusal(err) {
+	container, err := found.parse(file, size)
+	if raw != nil && errkind.IsFormatError(err) {
 		// The sizes that start a raw tensor can spell a signature too.
-		if container, rawErr := raw(file, size); !isRefusal(rawErr) {
+		if container, rawErr := raw(file, size); !errkind.IsFormatError(rawErr) {
 			return container, rawErr
 		}
 	}
 	return container, err
-}
-
-func bySignature(head []byte) parser {
-	for _, f := range table {
-		if f.match(head) {
-			return f.parse
-		}
-	}
-	return nil
 }
 
 // parseUnsigned tries the formats that have no signature. raw may be nil.
@@ -82,11 +42,11 @@ func parseUnsigned(head []byte, file io.ReaderAt, size int64, raw parser) (*form
 	var rawErr error
 	if raw != nil {
 		var container *format.Container
-		if container, rawErr = raw(file, size); !isRefusal(rawErr) {
+		if container, rawErr = raw(file, size); !errkind.IsFormatError(rawErr) {
 			return container, rawErr
 		}
 	}
-	if container, err := parseLoneLegacy(file, size); !isRefusal(err) {
+	if container, err := parseLoneLegacy(file, size); !errkind.IsFormatError(err) {
 		return container, err
 	}
 	if err := accident(head, size); err != nil {
@@ -113,9 +73,4 @@ func parseTorchOrNpz(file io.ReaderAt, size int64) (*format.Container, error) {
 		return npz.Parse(file, size)
 	}
 	return container, err
-}
-
-// isRefusal tells a verdict on a file from a failure to read it.
-func isRefusal(err error) bool {
-	return errors.Is(err, format.ErrCorrupt) || errors.Is(err, format.ErrUnsupported) || errors.Is(err, format.ErrLimit)
 }

@@ -1,8 +1,12 @@
-package extent
+// Package readahead decides what to fetch before it is read. It watches readers,
+// and announces ranges to their extents. The cache does the fetching.
+package readahead
 
 import (
 	"math/bits"
 	"sync"
+
+	"ndfs/internal/extent"
 )
 
 const (
@@ -17,10 +21,10 @@ const (
 	windowGrowth = 8
 )
 
-// Readahead announces what one reader of an extent is likely to read next.
+// Window announces what one reader of an extent is likely to read next.
 // It is safe for concurrent use.
-type Readahead struct {
-	extent Extent
+type Window struct {
+	extent extent.Extent
 
 	mu        sync.Mutex
 	next      int64 // where the current run has reached
@@ -28,11 +32,11 @@ type Readahead struct {
 	announced int64 // where announcements have reached
 }
 
-// NewReadahead returns a readahead that has announced nothing.
-func NewReadahead(e Extent) *Readahead { return &Readahead{extent: e} }
+// NewWindow returns a window that has announced nothing.
+func NewWindow(e extent.Extent) *Window { return &Window{extent: e} }
 
 // Start announces the beginning of the extent, for a reader known to want it.
-func (r *Readahead) Start() {
+func (r *Window) Start() {
 	r.mu.Lock()
 	r.announced = firstWindow
 	r.mu.Unlock()
@@ -40,12 +44,12 @@ func (r *Readahead) Start() {
 }
 
 // Observe notes a read that is about to happen.
-func (r *Readahead) Observe(off, n int64) {
+func (r *Window) Observe(off, n int64) {
 	from, to := r.advance(off, n)
 	r.extent.WillNeed(from, to-from)
 }
 
-func (r *Readahead) advance(off, n int64) (from, to int64) {
+func (r *Window) advance(off, n int64) (from, to int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if slack := min(reorderSlack, r.run+n); off < r.next-slack || off > r.next+slack {

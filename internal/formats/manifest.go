@@ -1,11 +1,11 @@
-package catalog
+package formats
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -17,12 +17,21 @@ import (
 	"golang.org/x/text/transform"
 
 	"ndfs/format"
-	"ndfs/internal/formats"
-	"ndfs/remote"
 )
 
-// manifestHeadBytes is how far into an index file its weight_map must start.
-const manifestHeadBytes = 64 << 10
+const manifestEnding = ".index.json"
+
+// manifestSets are led by an X.index.json, as transformers writes it.
+var manifestSets = SetFormat{
+	nameOf: func(leader string) (string, bool) {
+		cut := len(leader) - len(manifestEnding)
+		return leader[:max(cut, 0)], cut > 0 && strings.EqualFold(leader[cut:], manifestEnding)
+	},
+	// Other programs write files with this ending too.
+	Leads:     func(head []byte) bool { return bytes.Contains(decodeText(head), []byte(`"weight_map"`)) },
+	HeadBytes: 64 << 10,
+	Open:      openManifest,
+}
 
 // manifest is an X.index.json, which says what shard holds each tensor.
 type manifest struct {
@@ -32,48 +41,34 @@ type manifest struct {
 	shards []string
 }
 
-// LeadsSet reports whether a file that SetName accepts does lead a shard set.
-func (c *Catalog) LeadsSet(ctx context.Context, file remote.Info) (bool, error) {
-	if isGGUF(file.Path) {
-		return true, nil
-	}
-	return c.probe(ctx, file, "manifest?", manifestHeadBytes, func(head []byte) bool {
-		return bytes.Contains(decodeText(head), []byte(`"weight_map"`))
-	})
-}
-
 // decodeText undoes what an editor may have done to a file's encoding.
 func decodeText(text []byte) []byte {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text) // these decoders never fail
 	return decoded
 }
 
-func (c *Catalog) manifestOf(ctx context.Context, file remote.Info) (*manifest, error) {
-	return derive(ctx, c, keyOf(file)+"manifest", func(ctx context.Context) (*manifest, int64, error) {
-		m, err := c.readManifest(ctx, file)
-		return m, file.Size, c.blame(file, err)
-	})
-}
-
-func (c *Catalog) readManifest(ctx context.Context, file remote.Info) (*manifest, error) {
-	if file.Size > format.MaxHeaderBytes {
-		return nil, fmt.Errorf("an index of %d bytes, and at most %d are allowed: %w", file.Size, format.MaxHeaderBytes, format.ErrLimit)
+func openManifest(_ string, file io.ReaderAt, size int64) (*Set, error) {
+	if size > format.MaxHeaderBytes {
+		return nil, fmt.Errorf("an index of %d bytes, and at most %d are allowed: %w", size, format.MaxHeaderBytes, format.ErrLimit)
 	}
-	object, err := c.Open(file)
+	if slow, ok := file.(format.Prefetcher); ok {
+		slow.WillNeed(0, size)
+	}
+	text := make([]byte, size)
+	if n, err := file.ReadAt(text, 0); n < len(text) {
+		return nil, err
+	}
+	m, err := parseManifest(decodeText(text))
 	if err != nil {
 		return nil, err
 	}
-	defer object.Close()
-	object.WillNeed(0, file.Size)
-	text, err := object.head(ctx, file.Size)
-	if err != nil {
-		return nil, err
-	}
-	return parseManifest(decodeText(text))
+	return &Set{Shards: m.shards, Bytes: size, check: func(shards []*format.Container) ([]byte, error) {
+		return m.addMetadata(shards[0].Metadata), m.check(shards)
+	}}, nil
 }
 
 func parseManifest(text []byte) (*manifest, error) {
-	if err := formats.FailedDownload(text[:min(len(text), formats.HeadBytes)]); err != nil {
+	if err := failedDownload(text[:min(len(text), HeadBytes)]); err != nil {
 		return nil, err
 	}
 	m := new(manifest)
@@ -108,7 +103,7 @@ func explainJSON(text []byte, err error) string {
 }
 
 // check compares what the manifest says with what the shards hold.
-func (m *manifest) check(shards []*Index) error {
+func (m *manifest) check(shards []*format.Container) error {
 	found := make(map[string]bool, len(m.WeightMap))
 	for i, shard := range shards {
 		for _, t := range shard.Tensors {

@@ -1,0 +1,68 @@
+// Package formats lists the formats that ndfs reads, and picks one for a file.
+//
+// A file's content decides its format. Its name decides only whether a tree shows
+// it as a container, and whether it may be a raw mshadow tensor.
+package formats
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"ndfs/format"
+	"ndfs/format/gguf"
+	"ndfs/format/idx"
+	"ndfs/format/mxnet"
+	"ndfs/format/npy"
+	"ndfs/format/npz"
+	"ndfs/format/recordio"
+	"ndfs/format/safetensors"
+)
+
+// table is tried in order. A safetensors file starts with a length, which can
+// spell the signature of RecordIO, an MXNet list, gzip or IDX, so it comes first.
+var table = []row{
+	{endings: []string{".safetensors"}, probe: signature(safetensors.Match), parse: safetensors.Parse},
+	{endings: []string{".rec"}, probe: signature(recordio.Match), records: true},
+	{endings: []string{".params", ".nd", ".ndarray"}, probe: signature(mxnet.Match), parse: mxnet.Parse},
+	{endings: []string{".gguf"}, probe: signature(gguf.Match), parse: gguf.Parse},
+	{probe: signature(npy.Match), parse: npy.Parse},
+	{endings: []string{".npz"}, probe: signature(npz.Match), parse: npz.Parse},
+	{endings: []string{".pt", ".pth"}, sharedEndings: []string{".bin", ".ckpt"}, probe: probeTorch, parse: parseTorchOrNpz},
+	{endings: []string{"-ubyte", "-ubyte.gz"}, probe: probeIDX, parse: idx.Parse},
+	{endings: []string{mshadowEnding}}, // no signature: see Options
+	{set: &manifestSets},
+	{set: &splitGGUFSets},
+}
+
+// row describes one format: of tensors, of records, or of a set of files.
+type row struct {
+	// endings, in lower case, make a file a container in a tree.
+	endings []string
+	// sharedEndings do so only if probe is certain, since any file may have them.
+	sharedEndings []string
+	// probe looks at the first HeadBytes of a file, or all of a shorter one.
+	probe func(head []byte, size int64) confidence
+
+	// At most one of these is set.
+	parse   parser
+	records bool
+	set     *SetFormat
+}
+
+type parser func(file io.ReaderAt, size int64) (*format.Container, error)
+
+// HasContainerEnding reports whether a file of this name is taken for a container.
+func HasContainerEnding(name string) bool {
+	return slices.ContainsFunc(table, func(r row) bool { return endsInAny(name, r.endings) })
+}
+
+// HasSharedEnding reports whether IsContainer decides for a file of this name.
+func HasSharedEnding(name string) bool {
+	return slices.ContainsFunc(table, func(r row) bool { return endsInAny(name, r.sharedEndings) })
+}
+
+func endsInAny(name string, endings []string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+}

@@ -1,0 +1,82 @@
+package formats
+
+import (
+	"fmt"
+	"io"
+
+	"ndfs/format"
+)
+
+// SetFormat is a way to spread one checkpoint over several files, its shards. One
+// file, the leader, says which they are.
+type SetFormat struct {
+	// nameOf returns the name of the set that a file of this name may lead.
+	nameOf func(leader string) (string, bool)
+	// Leads, if set, must also accept the file's first HeadBytes.
+	Leads     func(head []byte) bool
+	HeadBytes int64
+	// Open reads a leader, whose name is given without its directory.
+	Open func(name string, leader io.ReaderAt, size int64) (*Set, error)
+}
+
+// Set is what a leader says about its shards.
+type Set struct {
+	// Shards are paths from the leader's directory, which they never leave.
+	Shards []string
+	// Bytes estimates the memory that the set keeps.
+	Bytes int64
+	// check compares the shards with the leader, and returns the set's metadata.
+	check func(shards []*format.Container) (metadata []byte, err error)
+}
+
+// SetLedBy returns the name and format of the set that a file of this name may
+// lead. The format is nil if it can lead none.
+func SetLedBy(leader string) (string, *SetFormat) {
+	for _, r := range table {
+		if r.set != nil {
+			if name, ok := r.set.nameOf(leader); ok {
+				return name, r.set
+			}
+		}
+	}
+	return "", nil
+}
+
+// Join makes one container of the shards, which are in the order of s.Shards. In
+// the result, Span.File and Member.File are positions in that order.
+func (s *Set) Join(shards []*format.Container) (*format.Container, error) {
+	metadata, err := s.check(shards)
+	if err != nil {
+		return nil, err
+	}
+	all := &format.Container{Format: shards[0].Format, Named: true, Metadata: metadata}
+	for i, shard := range shards {
+		if len(all.Tensors)+len(shard.Tensors) > format.MaxTensors {
+			return nil, fmt.Errorf("the shards hold more than %d tensors: %w", format.MaxTensors, format.ErrLimit)
+		}
+		for _, t := range shard.Tensors {
+			all.Tensors = append(all.Tensors, relocated(t, int32(i), int32(len(all.Members))))
+		}
+		for _, member := range shard.Members {
+			member.File = int32(i)
+			all.Members = append(all.Members, member)
+		}
+		all.Skipped = append(all.Skipped, shard.Skipped...)
+	}
+	return all, nil
+}
+
+// relocated returns a shard's tensor as the set sees it.
+func relocated(t format.Tensor, file, membersBefore int32) format.Tensor {
+	if t.Data.File = file; t.Data.Member > 0 {
+		t.Data.Member += membersBefore
+	}
+	if parts := t.Sparse; parts != nil {
+		t.Sparse = &format.Sparse{Values: relocated(parts.Values, file, membersBefore), Indices: relocated(parts.Indices, file, membersBefore)}
+		if parts.Indptr != nil {
+			indptr := relocated(*parts.Indptr, file, membersBefore)
+			t.Sparse.Indptr = &indptr
+		}
+	}
+	return t
+}

@@ -1,0 +1,110 @@
+// Package memo does slow work once for all who ask, and remembers the results in
+// bounded memory.
+package memo
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// The bounds are on the callers' estimates of memory.
+const (
+	// coldBytes is for results that were used once, or long ago.
+	coldBytes = 48 << 20
+	// entryBytes is the cost of remembering any result.
+	entryBytes = 400
+	// A result is hot if it is large, or had to be computed a second time, as when
+	// a job takes the shards of a data set in turn. It then stays until it has gone
+	// unused for hotLife, under a far larger bound.
+	largeBytes = coldBytes / 4
+	hotBytes   = 2 << 30
+	hotLife    = time.Minute
+	// seenKeys is how many keys are remembered to have been computed.
+	seenKeys = 10_000
+)
+
+// Table remembers results by key. It is safe for concurrent use.
+type Table struct {
+	ctx       context.Context
+	permanent func(error) bool
+	calls     Group[any]
+
+	// mu is taken before the locks inside cold and seen.
+	mu      sync.Mutex
+	cold    *LRU[result]
+	seen    *LRU[struct{}]
+	hot     map[string]hotResult
+	hotSize int64
+}
+
+type result struct {
+	value any
+	err   error
+}
+
+type hotResult struct {
+	result
+	expiry *time.Timer
+}
+
+// NewTable returns a table whose work runs under ctx. It remembers an error only
+// if permanent accepts it.
+func NewTable(ctx context.Context, permanent func(error) bool) *Table {
+	return &Table{
+		ctx: ctx, permanent: permanent,
+		cold: NewLRU[result](coldBytes), seen: NewLRU[struct{}](seenKeys), hot: make(map[string]hotResult),
+	}
+}
+
+// Get returns the result of compute, which runs once for all who ask by the same
+// key. The key must name every input. compute also estimates its result's bytes.
+// ctx ends only this caller's wait.
+func Get[V any](ctx context.Context, t *Table, key string, compute func(context.Context) (V, int64, error)) (V, error) {
+	known, ok := t.get(key)
+	if !ok {
+		known.value, known.err = t.calls.Join(key, func() (any, error) {
+			// Another call may have ended since the first look.
+			if known, ok := t.get(key); ok {
+				return known.value, known.err
+			}
+			value, bytes, err := compute(t.ctx)
+			if err == nil || t.permanent(err) {
+				t.put(key, result{value, err}, bytes+entryBytes)
+			}
+			return value, err
+		}).Wait(ctx)
+	}
+	value, _ := known.value.(V)
+	return value, known.err
+}
+
+func (t *Table) get(key string) (result, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if kept, ok := t.hot[key]; ok {
+		if kept.expiry.Stop() {
+			kept.expiry.Reset(hotLife)
+		}
+		return kept.result, true
+	}
+	return t.cold.Get(key)
+}
+
+func (t *Table) put(key string, r result, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, again := t.seen.Get(key)
+	t.seen.Put(key, struct{}{}, 1)
+	if !again && bytes < largeBytes || t.hotSize+bytes > hotBytes {
+		t.cold.Put(key, r, bytes)
+		return
+	}
+	t.hotSize += bytes
+	t.hot[key] = hotResult{r, time.AfterFunc(hotLife, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.hot, key)
+		t.hotSize -= bytes
+	})}
+}

@@ -1,0 +1,56 @@
+package memo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestResultsThatAreTakenInTurnStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shards = 30
+		table, computed := NewTable(t.Context(), nil), 0
+		for turn := range 10 * shards {
+			if _, err := Get(t.Context(), table, fmt.Sprint(turn%shards), func(context.Context) (int, int64, error) {
+				computed++
+				return 0, coldBytes / 8, nil
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(2 * hotLife)
+		if _, kept := table.get("0"); computed > 2*shards || kept {
+			t.Errorf("%d results were computed %d times; kept when idle: %t", shards, computed, kept)
+		}
+	})
+}
+
+func TestOnlyPermanentErrorsAreRemembered(t *testing.T) {
+	table := NewTable(t.Context(), func(err error) bool { return errors.Is(err, io.EOF) })
+	for cause, want := range map[error]int{io.EOF: 1, io.ErrClosedPipe: 3} {
+		computed := 0
+		for range 3 {
+			if _, err := Get(t.Context(), table, cause.Error(), func(context.Context) (int, int64, error) {
+				computed++
+				return 0, 0, cause
+			}); !errors.Is(err, cause) {
+				t.Errorf("got %v, want %v", err, cause)
+			}
+		}
+		if computed != want {
+			t.Errorf("%v: computed %d times, want %d", cause, computed, want)
+		}
+	}
+}
+
+func TestAPanicBecomesAnError(t *testing.T) {
+	_, err := new(Group[int]).Join("", func() (int, error) { panic("bad header") }).Wait(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "bad header") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,92 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"time"
+
+	"ndfs/internal/memo"
+	"ndfs/remote"
+)
+
+// maxAnswerEntries bounds the files remembered, in stats and again in listings.
+const maxAnswerEntries = 200_000
+
+// answer is a store's reply to a stat or a listing. The zero value is no answer.
+type answer[V any] struct {
+	value V
+	err   error
+	asked time.Time
+	// invalid means that the answer may be used only during an outage.
+	invalid bool
+}
+
+// answers remembers a store's replies to one kind of request, by path.
+type answers[V any] struct {
+	store *Store
+	ask   func(context.Context, string) (V, error)
+	weigh func(V) int
+
+	requests memo.Group[V]
+	kept     *memo.LRU[answer[V]]
+}
+
+func newAnswers[V any](s *Store, ask func(context.Context, string) (V, error), weigh func(V) int) *answers[V] {
+	return &answers[V]{store: s, ask: ask, weigh: weigh, kept: memo.NewLRU[answer[V]](maxAnswerEntries)}
+}
+
+func (a *answers[V]) known(name string) answer[V] {
+	known, _ := a.kept.Get(name)
+	return known
+}
+
+func (a *answers[V]) keep(name string, reply answer[V]) {
+	a.kept.Put(name, reply, int64(a.weigh(reply.value)))
+}
+
+func (a *answers[V]) invalidate(name string) {
+	if known := a.known(name); !known.asked.IsZero() {
+		known.invalid = true
+		a.keep(name, known)
+	}
+}
+
+func (a *answers[V]) fresh(known answer[V]) bool {
+	return !known.invalid && time.Since(known.asked) < a.store.opts.MaxAge
+}
+
+// get returns known if that is fresh, and otherwise asks the store. If the store
+// does not reply, it returns known after all, so that cached files stay readable.
+func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, error) {
+	if a.fresh(known) {
+		return known.value, known.err
+	}
+	request := a.requests.Join(name, func() (V, error) {
+		reply := answer[V]{asked: time.Now()}
+		reply.value, reply.err = a.ask(a.store.ctx, name)
+		if reply.err == nil || errors.Is(reply.err, fs.ErrNotExist) {
+			a.keep(name, reply)
+		}
+		return reply.value, reply.err
+	})
+	if known.asked.IsZero() {
+		return request.Wait(ctx)
+	}
+	for {
+		left := a.store.health.waitLeft(request.Started)
+		if left <= 0 {
+			return known.value, known.err
+		}
+		select {
+		case <-time.After(left):
+			continue
+		case <-request.Done():
+		case <-ctx.Done():
+		}
+		if value, err := request.Wait(ctx); !errors.Is(err, remote.ErrUnavailable) {
+			return value, err
+		}
+		return known.value, known.err
+	}
+}

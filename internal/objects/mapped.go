@@ -1,0 +1,57 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"ndfs/internal/extent"
+	"ndfs/mmapio"
+	"ndfs/remote"
+	"ndfs/remote/local"
+)
+
+// mappedFile is a local file that is served from its own pages. Each loan retains
+// the mapping, and checks before and after that the file was not rewritten.
+type mappedFile struct {
+	mapping *mmapio.Mapping
+	file    remote.Info
+}
+
+func mapFile(disk localStore, file remote.Info) (source, error) {
+	opened, err := disk.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	mapping, err := mmapio.Map(opened, file.Size)
+	if err != nil {
+		return nil, err
+	}
+	return &mappedFile{mapping, file}, nil
+}
+
+func (m *mappedFile) unchanged() error { return local.Unchanged(m.mapping.File(), m.file) }
+
+func (m *mappedFile) Lend(_ context.Context, loan *extent.Loan, off, n int64) error {
+	if err := m.mapping.Retain(); err != nil {
+		return err
+	}
+	loan.OnReturn(m.endLoan)
+	loan.Add(m.mapping.Bytes()[off : off+n])
+	return m.unchanged()
+}
+
+func (m *mappedFile) endLoan() error { return errors.Join(m.unchanged(), m.mapping.Release()) }
+
+// WillNeed leaves it to the kernel, which reads ahead of faults.
+func (*mappedFile) WillNeed(_, _ int64) {}
+
+func (m *mappedFile) Pin(_ context.Context, pins *extent.Pins, off, _ int64) (*os.File, int64, error) {
+	if err := m.unchanged(); err != nil {
+		return nil, 0, err
+	}
+	file, err := pins.File(m, m.mapping.Reopen)
+	return file, off, err
+}
+
+func (m *mappedFile) Close() error { return m.mapping.Release() }

@@ -1,0 +1,105 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"ndfs/internal/cache"
+	"ndfs/internal/extent"
+	"ndfs/remote"
+)
+
+// Object is the bytes of one version of a file. A read gives those bytes, or
+// remote.ErrChanged.
+type Object struct {
+	extent.Extent
+	pool  *pool
+	entry *pooled
+}
+
+// Open makes no request to a remote store. The caller closes the object.
+func (s *Store) Open(file remote.Info) (*Object, error) {
+	return s.openSource(Key(file), file.Size, func() (source, error) {
+		if s.Local() {
+			return mapFile(s.disk, file)
+		}
+		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file)}), nil
+	})
+}
+
+func (s *Store) openSource(key string, size int64, open func() (source, error)) (*Object, error) {
+	entry, err := s.sources.acquire(key, open)
+	if err != nil {
+		return nil, err
+	}
+	return &Object{extent.Extent{Source: entry.source, Length: size}, s.sources, entry}, nil
+}
+
+// Close releases the object. Loans and pins stay valid.
+func (o *Object) Close() { o.pool.release(o.entry) }
+
+// LocalFile returns the file itself, which is open until Close. It returns nil
+// for a remote object.
+func (o *Object) LocalFile() *os.File {
+	if mapped, ok := o.Source.(*mappedFile); ok {
+		return mapped.mapping.File()
+	}
+	return nil
+}
+
+// Cached returns a remote object's place in the cache, which is open until Close.
+// It returns nil for a local object.
+func (o *Object) Cached() *cache.File {
+	cached, _ := o.Source.(*cache.File)
+	return cached
+}
+
+// Unchanged returns remote.ErrChanged if a local file has been rewritten in place.
+// A remote object checks its version at each fetch.
+func (o *Object) Unchanged() error {
+	if mapped, ok := o.Source.(*mappedFile); ok {
+		return mapped.unchanged()
+	}
+	return nil
+}
+
+// HeaderReader is for parsers. For a local file it hides WillNeed, so that a
+// parser does not spend time on guessing where its next reads will be.
+func (o *Object) HeaderReader(ctx context.Context) io.ReaderAt {
+	if o.LocalFile() != nil {
+		return struct{ io.ReaderAt }{o.Reader(ctx)}
+	}
+	return o.Reader(ctx)
+}
+
+// Head returns the first n bytes, or all of a shorter file.
+func (o *Object) Head(ctx context.Context, n int64) ([]byte, error) {
+	head := make([]byte, min(n, o.Length))
+	return head, o.ReadFull(ctx, head, 0)
+}
+
+// cacheKey includes the time, since two endpoints can have the same URLs and
+// not every store makes its ETags from content.
+func (s *Store) cacheKey(file remote.Info) string {
+	return fmt.Sprintf("%s\x00%s\x00%d", s.URL(file.Path), file.Version, file.ModTime.Unix())
+}
+
+func (s *Store) fetcher(file remote.Info) cache.Fetch {
+	return func(ctx context.Context, w io.Writer, off, n int64) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.ctx, cancel)()
+		body, err := s.store.Read(ctx, file, off, n)
+		if err == nil {
+			defer body.Close()
+			_, err = io.Copy(w, body)
+		}
+		if errors.Is(err, remote.ErrChanged) {
+			s.invalidate(file.Path)
+		}
+		return err
+	}
+}

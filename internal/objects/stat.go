@@ -1,0 +1,68 @@
+package objects
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"ndfs/remote"
+)
+
+// Stat returns what a path names. The answer is at most MaxAge old, except during
+// an outage, when it is the last one known.
+func (s *Store) Stat(ctx context.Context, name string) (remote.Info, error) {
+	if s.Local() {
+		return s.store.Stat(ctx, name)
+	}
+	known := s.stats.known(name)
+	// A newer listing of the directory answers for each of its entries.
+	if listed := s.listings.known(path.Dir(name)); name != "/" && listed.err == nil && listed.asked.After(known.asked) {
+		known = answer[remote.Info]{asked: listed.asked, invalid: listed.invalid}
+		var found bool
+		if known.value, found = Find(listed.value, name); !found {
+			known.err = &fs.PathError{Op: "stat", Path: s.URL(name), Err: fs.ErrNotExist}
+		}
+	}
+	return s.stats.get(ctx, name, known)
+}
+
+// StatFile is Stat for a path that must name a file.
+func (s *Store) StatFile(ctx context.Context, name string) (remote.Info, error) {
+	file, err := s.Stat(ctx, name)
+	if err == nil && file.Kind != remote.File {
+		err = fmt.Errorf("%s is not a file: %w", s.URL(name), fs.ErrNotExist)
+	}
+	return file, err
+}
+
+// List is Stat for the entries of a directory. The caller must not change them.
+func (s *Store) List(ctx context.Context, dir string) ([]remote.Info, error) {
+	if s.Local() {
+		return s.store.List(ctx, dir)
+	}
+	return s.listings.get(ctx, dir, s.listings.known(dir))
+}
+
+// Find returns the entry of a listing that has the given path.
+func Find(listing []remote.Info, name string) (remote.Info, bool) {
+	i, found := slices.BinarySearchFunc(listing, name, func(e remote.Info, name string) int { return strings.Compare(e.Path, name) })
+	if !found {
+		return remote.Info{}, false
+	}
+	return listing[i], true
+}
+
+// invalidate makes the next Stat of a file, and List of its directory, ask the store.
+func (s *Store) invalidate(name string) {
+	if !s.Local() {
+		s.stats.invalidate(name)
+		s.listings.invalidate(path.Dir(name))
+	}
+}
+
+// Key names one version of a file within its store. More text may be appended,
+// to name something that is derived from that version.
+func Key(file remote.Info) string { return file.Path + "\x00" + file.Version + "\x00" }
