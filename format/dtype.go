@@ -1,6 +1,7 @@
 package format
 
-// DType is an element type. Its numbers are not stable: store its name.
+// DType is an element type. Its numeric values may change between releases, so
+// store its name.
 type DType uint8
 
 // The element types.
@@ -32,8 +33,8 @@ const (
 // Kind is a family of element types.
 type Kind uint8
 
-// The families. Packed types, quantized or narrower than a byte, have meaning
-// only in whole blocks.
+// The families. A packed type is quantized or narrower than a byte. Its elements
+// are stored in blocks, and a block cannot be split.
 const (
 	KindBool Kind = iota + 1
 	KindInt
@@ -84,7 +85,8 @@ func DTypeNamed(name string) (DType, bool) {
 	return Invalid, false
 }
 
-// String returns NumPy's name, else ml_dtypes', else the format's in lower case.
+// String returns the type's name in NumPy, or in ml_dtypes if NumPy lacks it. A
+// type that both lack has the name that its file format uses, in lower case.
 func (d DType) String() string { return dtypes[d].name }
 
 // Kind returns the type's family.

@@ -1,9 +1,11 @@
-// Package format describes where the tensors of a container lie.
+// Package format describes where the tensors of a container are stored.
 //
-// Each package beneath it parses one file format. A parser takes an
-// io.ReaderAt and a size, reads headers only, and returns a Container whose
-// spans it has validated, so that later reads need no checks. A Container is
-// plain data: it is never changed once returned, and survives encoding/gob.
+// Each package beneath it parses one file format. A parser takes an io.ReaderAt
+// and a size, reads only headers, and returns a Container. The parser has
+// validated every span, so later reads need no checks.
+//
+// A Container is plain data and holds no reference to the file. It never changes
+// once it is returned, so goroutines may share it, and encoding/gob can store it.
 package format
 
 import (
@@ -11,8 +13,8 @@ import (
 	"errors"
 )
 
-// The kinds of refusal. A parser's error wraps one of them, or else the error
-// of the reader that it was given.
+// The reasons for which a parser rejects a file. A parser's error wraps one of
+// them, or else the error of the reader that it was given.
 var (
 	ErrCorrupt     = errors.New("corrupt container")
 	ErrUnsupported = errors.New("not supported")
@@ -29,13 +31,14 @@ const (
 	MaxNesting     = 200
 )
 
-// LoneName is the name of the only array of a format that stores no name.
+// LoneName is the name of the tensor in a file that holds one array and no name.
 const LoneName = "data"
 
 // Container is the index of a file of tensors.
 type Container struct {
 	Format string
-	// Named is false when the parser made the names up: positions, or LoneName.
+	// Named is false if the file stores no names. The tensors are then named by
+	// their positions, or LoneName.
 	Named   bool
 	Tensors []Tensor
 	// Metadata is a JSON object, or empty.
@@ -45,7 +48,8 @@ type Container struct {
 	Members []Member
 }
 
-// Skipped names an entry of a sound container that cannot be served.
+// Skipped names an entry that ndfs cannot serve, in a container that is otherwise
+// valid.
 type Skipped struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
@@ -55,14 +59,16 @@ type Skipped struct {
 type Span struct {
 	// File is the position of the file within a shard set. Parsers leave it 0.
 	File int32
-	// Member counts from 1 into Container.Members, and Offset is then within
-	// that member's decoded bytes. With 0, Offset is within the file.
+	// Member is 0 if Offset counts from the start of the file. Otherwise Offset
+	// counts within the decoded bytes of Container.Members[Member-1].
 	Member         int32
 	Offset, Length int64
 }
 
-// Prefetcher is implemented by readers whose reads are slow enough to be worth
-// announcing. WillNeed returns at once; a range past the end is clipped.
+// Prefetcher is implemented by a reader whose reads are slow, such as one for a
+// remote file. A parser calls WillNeed with a range that it expects to read soon,
+// so that the reader can start to fetch it. WillNeed returns at once, and ignores
+// any part of the range that is past the end of the file.
 type Prefetcher interface {
 	WillNeed(off, n int64)
 }

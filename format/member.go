@@ -19,8 +19,8 @@ const (
 // Member is one part of an archive, or the whole of a gzipped file.
 type Member struct {
 	Name string
-	// Offset is where the stored bytes start or, with ZipHeader, where the
-	// zip local header before them does.
+	// Offset is where the stored bytes start. If ZipHeader is set, it is where the
+	// zip local header before them starts; see Locate.
 	Offset int64
 	// StoredSize and Size are the lengths before and after decoding.
 	StoredSize, Size int64
@@ -29,7 +29,7 @@ type Member struct {
 	HasCRC32  bool
 	ZipHeader bool
 	Codec     Codec
-	// File is as in Span.
+	// File has the same meaning as Span.File.
 	File int32
 }
 
@@ -38,8 +38,9 @@ const (
 	zipHeaderBytes = 30
 )
 
-// Locate returns where the member's stored bytes start in its file. Reading a
-// zip's local header is put off until now, since each costs a round trip.
+// Locate returns where the member's stored bytes start in its file. It reads the
+// zip local header if there is one. Parsers leave that read for later, because on
+// a remote file it costs a round trip for each member.
 func (m *Member) Locate(file io.ReaderAt, size int64) (int64, error) {
 	start := m.Offset
 	if m.ZipHeader {

@@ -11,13 +11,14 @@ import (
 type Tensor struct {
 	Name  string
 	Shape []int64
-	// Data runs from the first element to the end of the furthest one. It is
-	// unused when Sparse is set.
+	// Data runs from the first element to the end of the element with the highest
+	// offset. It is unused when Sparse is set.
 	Data Span
 	// Strides counts elements and is never negative. Nil means C order.
 	Strides []int64
 	Sparse  *Sparse
-	// SameAs names the earlier tensor that this one is tied to, if any.
+	// SameAs names an earlier tensor that is the same view of the same bytes, as
+	// with tied weights. It is empty if there is none.
 	SameAs    string
 	DType     DType
 	BigEndian bool
@@ -31,14 +32,15 @@ type Sparse struct {
 	Indptr *Tensor
 }
 
-// Bytes returns the size of the tensor's elements when dense and packed. The
-// parser has checked it with ByteSize.
+// Bytes returns the size of the tensor in dense form, with no gaps between its
+// elements. It cannot fail, because the parser has checked it with ByteSize.
 func (t *Tensor) Bytes() int64 {
 	n, _ := ByteSize(t.DType, t.Shape)
 	return n
 }
 
-// ByteSize returns the packed size of an array, or why no such array can exist.
+// ByteSize returns the size of a dense array with no gaps between its elements. It
+// fails if the shape is invalid for the type, or too large.
 func ByteSize(dtype DType, shape []int64) (int64, error) {
 	if len(shape) > MaxRank {
 		return 0, fmt.Errorf("rank %d, and at most %d is allowed: %w", len(shape), MaxRank, ErrLimit)
@@ -47,7 +49,8 @@ func ByteSize(dtype DType, shape []int64) (int64, error) {
 	if elements > 1 && (len(shape) == 0 || shape[len(shape)-1]%elements != 0) {
 		return 0, fmt.Errorf("shape %v does not end in whole %s blocks of %d: %w", shape, dtype, elements, ErrCorrupt)
 	}
-	// Zero sizes are left out of the product, so that strides never overflow.
+	// An axis of length zero counts as one here. The strides of an empty array are
+	// products of its other axes, and they must not overflow either.
 	total := uint64(size)
 	for axis, length := range shape {
 		if length < 0 {

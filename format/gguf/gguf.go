@@ -25,7 +25,8 @@ const (
 	alignmentKey     = "general.alignment"
 	defaultAlignment = 32
 
-	// The least that a key with its value, and a tensor's description, can take.
+	// The smallest possible sizes of a key with its value, and of a tensor's
+	// description.
 	minPairBytes = 13
 	minInfoBytes = 24
 )
@@ -37,23 +38,23 @@ func Match(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 // skipped. A long array in the metadata, such as a vocabulary, is summarised as
 // {"length": N, "first": [...]}, and floats that JSON lacks become strings.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
-	ahead := &readAhead{file: file, size: size}
-	p := parser{Cursor: cursor.New(ahead, size), ahead: ahead, alignment: defaultAlignment}
+	prefetcher := &headerPrefetcher{file: file, size: size}
+	p := parser{Cursor: cursor.New(prefetcher, size), prefetcher: prefetcher, alignment: defaultAlignment}
 	p.MaxRead = stepBytes
 	p.container = &format.Container{Format: "gguf", Named: true}
 	p.readVersion()
 	tensors, pairs := p.Uint64("the number of tensors"), p.Uint64("the number of keys")
 	p.check(bounds.Limit(tensors, format.MaxTensors, "tensors"))
-	p.weigh(pairs, minPairBytes)
+	p.limitCount(pairs, minPairBytes)
 	p.container.Metadata = p.readMetadata(pairs)
-	p.weigh(tensors, minInfoBytes)
+	p.limitCount(tensors, minInfoBytes)
 	for i := uint64(0); i < tensors && p.Err() == nil; i++ {
 		p.readTensor()
 	}
 	if p.Err() != nil {
 		return nil, p.Err()
 	}
-	if err := p.place(size); err != nil {
+	if err := p.locateTensors(size); err != nil {
 		return nil, err
 	}
 	return p.container, nil
@@ -61,21 +62,21 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 
 type parser struct {
 	*cursor.Cursor
-	ahead     *readAhead
-	container *format.Container
-	alignment int64
+	prefetcher *headerPrefetcher
+	container  *format.Container
+	alignment  int64
 }
 
-// check records err, if there is one, as a defect at the current offset.
+// check records err, if it is not nil, as a failure at the current offset.
 func (p *parser) check(err error) {
 	if err != nil {
 		p.Fail(p.Pos(), err)
 	}
 }
 
-// weigh refuses a count of items, of at least the given size, that would take
-// the header past its limit.
-func (p *parser) weigh(count, itemBytes uint64) {
+// limitCount fails if count items of at least itemBytes each would make the header
+// longer than format.MaxHeaderBytes.
+func (p *parser) limitCount(count, itemBytes uint64) {
 	high, low := bits.Mul64(count, itemBytes)
 	total, carry := bits.Add64(low, uint64(p.Pos()), 0)
 	if high != 0 || carry != 0 {
@@ -84,7 +85,8 @@ func (p *parser) weigh(count, itemBytes uint64) {
 	p.check(bounds.Limit(total, format.MaxHeaderBytes, "bytes of header"))
 }
 
-// readVersion also finds the byte order, which nothing else reveals.
+// readVersion reads the signature and the version. It also sets the byte order,
+// which only the version field reveals.
 func (p *parser) readVersion() {
 	if found := p.Bytes(int64(len(magic)), "the signature"); string(found) != magic {
 		p.Failf(format.ErrCorrupt, 0, "expected %q, found %q", magic, found)
@@ -101,11 +103,12 @@ func (p *parser) readVersion() {
 func (p *parser) readName() string {
 	length := p.Uint64("the length of a name")
 	p.check(bounds.Limit(length, format.MaxNameBytes, "bytes of name"))
-	p.weigh(length, 1)
+	p.limitCount(length, 1)
 	return string(p.Bytes(int64(length), "a name"))
 }
 
-// readTensor leaves the tensor's offset relative to the data.
+// readTensor reads one tensor's description. The offset stays relative to the data
+// section until locateTensors runs.
 func (p *parser) readTensor() {
 	name := p.readName()
 	rank := p.Uint32("a rank")
@@ -137,8 +140,9 @@ func (p *parser) readTensor() {
 	})
 }
 
-// place moves the tensors' offsets to where the data starts, and checks them.
-func (p *parser) place(size int64) error {
+// locateTensors turns the tensors' offsets into offsets in the file, and checks
+// that the tensors fit in it. The cursor must be at the end of the header.
+func (p *parser) locateTensors(size int64) error {
 	start := (p.Pos() + p.alignment - 1) / p.alignment * p.alignment
 	ranges := make([]bounds.Range, len(p.container.Tensors))
 	for i := range ranges {

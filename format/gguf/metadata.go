@@ -28,17 +28,19 @@ const (
 	typeFloat64
 )
 
-// valueBytes is the size of each type, or the least for a string and an array.
+// valueBytes is the size of each type. For a string or an array it is the smallest
+// possible size.
 var valueBytes = [...]uint64{
 	typeUint8: 1, typeInt8: 1, typeBool: 1, typeUint16: 2, typeInt16: 2,
 	typeUint32: 4, typeInt32: 4, typeFloat32: 4, typeUint64: 8, typeInt64: 8, typeFloat64: 8,
 	typeString: 8, typeArray: 12,
 }
 
-// An array with a value for each layer is kept whole; a vocabulary is not.
+// A longer array than maxWholeArray is summarised by its first summaryItems
+// items. The limit keeps an array with a value for each layer, but not a vocabulary.
 const (
 	maxWholeArray = 256
-	shownOfArray  = 8
+	summaryItems  = 8
 )
 
 // readMetadata returns the keys as a JSON object, in their stored order.
@@ -81,7 +83,7 @@ func (p *parser) readType() valueType {
 // readLength reads the number of items in a string or an array.
 func (p *parser) readLength(item valueType) int64 {
 	length := p.Uint64("a length")
-	if p.weigh(length, valueBytes[item]); p.Err() != nil {
+	if p.limitCount(length, valueBytes[item]); p.Err() != nil {
 		return 0
 	}
 	return int64(length)
@@ -130,10 +132,10 @@ func (p *parser) appendArray(out []byte, depth uint64) []byte {
 	if length <= maxWholeArray {
 		return p.appendItems(out, item, length, depth)
 	}
-	p.ahead.longArray(p.Pos(), length)
+	p.prefetcher.noteLongArray(p.Pos(), length)
 	out = strconv.AppendInt(append(out, `{"length":`...), length, 10)
-	out = p.appendItems(append(out, `,"first":`...), item, shownOfArray, depth)
-	p.skipItems(item, length-shownOfArray, depth)
+	out = p.appendItems(append(out, `,"first":`...), item, summaryItems, depth)
+	p.skipItems(item, length-summaryItems, depth)
 	return append(out, '}')
 }
 

@@ -36,7 +36,7 @@ var dtypes = map[byte]format.DType{
 func Match(head []byte) bool { return hasSignature(head) || bytes.HasPrefix(head, []byte(gzipMagic)) }
 
 // Fits is a stricter Match. A plain file must have the size that its header
-// implies, and head must inflate to the signature if it is gzipped.
+// implies. A gzipped file must start with the IDX signature once head is inflated.
 func Fits(head []byte, size int64) bool {
 	if stream, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
 		inflated, _ := bufio.NewReader(stream).Peek(signatureBytes)
@@ -97,12 +97,12 @@ func parseHeader(head []byte) (format.Tensor, error) {
 }
 
 func checkLength(tensor *format.Tensor, size int64) error {
-	need, held := tensor.Data.Length, size-tensor.Data.Offset
+	need, actual := tensor.Data.Length, size-tensor.Data.Offset
 	switch {
-	case held < need:
-		return bounds.CutInTensor(tensor.Name, need-held)
-	case held > need:
-		return bounds.Corruptf("shape %v of %s needs %d bytes, the file holds %d", tensor.Shape, tensor.DType, need, held)
+	case actual < need:
+		return bounds.CutInTensor(tensor.Name, need-actual)
+	case actual > need:
+		return bounds.Corruptf("shape %v of %s needs %d bytes, the file holds %d", tensor.Shape, tensor.DType, need, actual)
 	}
 	return nil
 }
@@ -133,8 +133,10 @@ func parseGzipped(file io.ReaderAt, size int64) (*format.Container, error) {
 	return &format.Container{Format: "idx", Tensors: []format.Tensor{tensor}, Members: []format.Member{member}}, nil
 }
 
-// checkInflatedLength trusts a trailer that agrees with the header. One that
-// does not may belong to the last of several streams, so the bytes are counted.
+// checkInflatedLength checks that a gzipped file inflates to the length that the
+// IDX header implies. It trusts the gzip trailer if that gives the same length.
+// Otherwise it inflates the file and counts, because the trailer covers only the
+// last stream and there may be several.
 func checkInflatedLength(tensor *format.Tensor, file io.ReaderAt, size int64, inflated io.Reader) error {
 	var trailer [4]byte
 	if err := bounds.ReadAt(file, trailer[:], size-int64(len(trailer))); err != nil {
@@ -144,29 +146,30 @@ func checkInflatedLength(tensor *format.Tensor, file io.ReaderAt, size int64, in
 	if binary.LittleEndian.Uint32(trailer[:]) == uint32(need) {
 		return nil
 	}
-	held, err := io.Copy(io.Discard, io.LimitReader(inflated, need+1))
+	actual, err := io.Copy(io.Discard, io.LimitReader(inflated, need+1))
 	switch {
-	case held > need:
+	case actual > need:
 		return bounds.Corruptf("the file inflates past its declared size: shape %v of %s needs %d bytes", tensor.Shape, tensor.DType, tensor.Data.Length)
-	case held < need && (err == nil || endedEarly(err)):
-		return bounds.Corruptf("the file is cut short in tensor %q: %d bytes are missing after inflation", tensor.Name, need-held)
+	case actual < need && (err == nil || endedEarly(err)):
+		return bounds.Corruptf("the file is cut short in tensor %q: %d bytes are missing after inflation", tensor.Name, need-actual)
 	}
 	return gzipError(err)
 }
 
-// endedEarly leaves out wrapped errors, which are the store's and not gzip's.
+// endedEarly reports whether the gzip stream was truncated. It ignores wrapped
+// errors, because those come from the store and not from gzip.
 func endedEarly(err error) bool {
 	return err == io.ErrUnexpectedEOF || err == io.EOF //nolint:errorlint // see above
 }
 
 func gzipError(err error) error {
-	_, garbled := errors.AsType[flate.CorruptInputError](err)
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
 	case endedEarly(err):
 		return bounds.Corruptf("the file is cut short: its gzip stream has no end")
 	case errors.Is(err, gzip.ErrChecksum):
 		return bounds.Corruptf("the gzip stream failed its CRC check")
-	case garbled, errors.Is(err, gzip.ErrHeader):
+	case corrupt, errors.Is(err, gzip.ErrHeader):
 		return bounds.Corruptf("the file cannot be inflated: %v", err)
 	}
 	return err

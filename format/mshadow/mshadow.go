@@ -15,16 +15,18 @@ import (
 	"ndfs/format/internal/bounds"
 )
 
-// Layout is what the writer chose when it was compiled.
+// Layout is what the file does not record. The writing program fixed these choices
+// when it was compiled.
 type Layout struct {
 	Rank  int
 	DType format.DType
-	// Generation 0 stores sizes fastest axis first, then a stride; 1 drops the
-	// stride; 2 stores them slowest axis first, in 4 or 8 bytes each.
+	// Generation selects the header. Generation 0 stores the sizes with the fastest
+	// axis first, followed by a stride. Generation 1 has no stride. Generation 2
+	// stores the sizes with the slowest axis first, in 4 or 8 bytes each.
 	Generation int
 }
 
-// Validate reports why no file can have the layout.
+// Validate returns an error if no mshadow file can have this layout.
 func (l Layout) Validate() error {
 	switch {
 	case l.Rank < 1 || l.Rank > format.MaxRank:
@@ -50,8 +52,9 @@ func (l Layout) Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	}
 	tensor, err := l.tensor(head, size, 4)
 	if err != nil && l.Generation == 2 {
-		// The upper half of an 8-byte size reads as a size of zero, so the
-		// error to report is that of the reading with something in it.
+		// Try sizes of 8 bytes. If that fails too, one error must be chosen. A zero in
+		// the first shape suggests the upper half of an 8-byte size, so then the
+		// second error is the more useful.
 		if wide, wideErr := l.tensor(head, size, 8); wideErr == nil || slices.Contains(tensor.Shape, 0) {
 			tensor, err = wide, wideErr
 		}
@@ -70,8 +73,9 @@ func Guess(file io.ReaderAt, size int64) (*format.Container, error) {
 	}
 	var ranks []int
 	for rank := 1; rank <= format.MaxRank; rank++ {
-		// Elements of zero would pass for the sizes of an empty tensor.
-		if tensor, err := guessed(rank).tensor(head, size, 4); err == nil && tensor.Data.Length > 0 {
+		// Empty tensors are excluded, because elements that are zero would look like
+		// the sizes of one.
+		if tensor, err := defaultLayout(rank).tensor(head, size, 4); err == nil && tensor.Data.Length > 0 {
 			ranks = append(ranks, rank)
 		}
 	}
@@ -79,19 +83,20 @@ func Guess(file io.ReaderAt, size int64) (*format.Container, error) {
 	case 0:
 		return nil, bounds.Corruptf("no rank of mshadow's generation 1 and float32 fits the file's %d bytes", size)
 	case 1:
-		return guessed(ranks[0]).Parse(file, size)
+		return defaultLayout(ranks[0]).Parse(file, size)
 	}
 	return nil, bounds.Corruptf("ranks %v of mshadow's generation 1 and float32 all fit the file's %d bytes", ranks, size)
 }
 
-func guessed(rank int) Layout { return Layout{Rank: rank, DType: format.Float32, Generation: 1} }
+func defaultLayout(rank int) Layout { return Layout{Rank: rank, DType: format.Float32, Generation: 1} }
 
 func readHead(file io.ReaderAt, size int64) ([]byte, error) {
 	head := make([]byte, min(size, 8*format.MaxRank))
 	return head, bounds.ReadAt(file, head, 0)
 }
 
-// tensor reads sizes of the given width. It returns their shape even if it does not fit.
+// tensor parses a header whose sizes take width bytes each. The result has its
+// shape even if that shape does not fit the file's size.
 func (l Layout) tensor(head []byte, size int64, width int) (format.Tensor, error) {
 	tensor := format.Tensor{Name: format.LoneName, DType: l.DType}
 	start := int64(l.Rank * width)
@@ -111,13 +116,13 @@ func (l Layout) tensor(head []byte, size int64, width int) (format.Tensor, error
 	}
 	need, err := format.ByteSize(l.DType, tensor.Shape)
 	tensor.Data = format.Span{Offset: start, Length: need}
-	switch held := size - start; {
+	switch actual := size - start; {
 	case err != nil:
 		return tensor, err
-	case held < need:
-		return tensor, fmt.Errorf("as shape %v of %s, %w", tensor.Shape, l.DType, bounds.CutInTensor(tensor.Name, need-held))
-	case held > need:
-		return tensor, bounds.Corruptf("shape %v of %s needs %d bytes, the file holds %d", tensor.Shape, l.DType, need, held)
+	case actual < need:
+		return tensor, fmt.Errorf("as shape %v of %s, %w", tensor.Shape, l.DType, bounds.CutInTensor(tensor.Name, need-actual))
+	case actual > need:
+		return tensor, bounds.Corruptf("shape %v of %s needs %d bytes, the file holds %d", tensor.Shape, l.DType, need, actual)
 	}
 	return tensor, nil
 }

@@ -7,48 +7,55 @@ import (
 )
 
 const (
-	// headerBytes covers what the cursor reads at a header.
+	// headerBytes is how much the cursor reads at the start of a record.
 	headerBytes = 512
-	// A guess costs about a cache block. Unconfirmed ones may add up to a
-	// hundredth of the file.
-	guessCost  = 16 << 10
-	wasteShare = 100
-	minWaste   = 8
-	// Guesses this close are announced as one range.
+	// A guess fetches about one cache block. Guesses that are not confirmed may add
+	// up to the file's size divided by wasteDivisor, but minWrongGuesses are always
+	// allowed.
+	guessCost       = 16 << 10
+	wasteDivisor    = 100
+	minWrongGuesses = 8
+	// Guesses that are this close together are prefetched as one range.
 	mergeGap = 2 * guessCost
-	// Each record that fits the period earns this many guesses ahead.
+	// Each record whose length fits the pattern allows this many more guesses ahead.
 	guessesPerMatch = 4
 	maxAhead        = 512
 	maxPeriod       = 256
 )
 
-// guesser turns a chain of dependent reads into parallel ones. Models repeat
-// their layers, so once record lengths recur with some period, the offsets of
-// the next headers follow from it.
+// guesser prefetches the headers of later records. Each header's offset depends on
+// the header before it, so a remote file would otherwise cost one round trip for
+// each array. Models repeat their layers, and so the records' lengths repeat with
+// some period. The guesser finds that period, and uses it to predict the offsets
+// of the next headers.
 type guesser struct {
 	file format.Prefetcher
 	size int64
 
-	lengths         []int64
+	lengths []int64 // of all the records so far
+	// The last matched lengths each equal the one period records before.
 	period, matched int
-	// The next ahead headers have been announced, and the last lies at frontier.
-	ahead    int
-	frontier int64
-	// spare is how many more guesses may go unconfirmed.
-	spare int
+	// The next ahead headers have been prefetched, the last of them at lastGuess.
+	ahead     int
+	lastGuess int64
+	// guessBudget is how many more guesses may be made. A confirmed guess is
+	// refunded.
+	guessBudget int
 }
 
-// newGuesser returns nil, which guesses nothing, unless reads are slow.
+// newGuesser returns nil unless the file is a format.Prefetcher. A nil guesser is
+// valid and does nothing.
 func newGuesser(file io.ReaderAt, size int64) *guesser {
 	slow, ok := file.(format.Prefetcher)
 	if !ok {
 		return nil
 	}
-	return &guesser{file: slow, size: size, spare: int(max(size/wasteShare/guessCost, minWaste))}
+	return &guesser{file: slow, size: size, guessBudget: int(max(size/wasteDivisor/guessCost, minWrongGuesses))}
 }
 
-// observe notes a record. left counts the reads still to come: one for each
-// later record, and one for the names.
+// observe notes that a record lies between start and end, and prefetches later
+// headers. left counts the reads still to come: one for each later record, and one
+// for the names.
 func (g *guesser) observe(start, end int64, left int) {
 	if g == nil {
 		return
@@ -58,21 +65,22 @@ func (g *guesser) observe(start, end int64, left int) {
 		g.matched++
 		if g.ahead > 0 {
 			g.ahead--
-			g.spare++
+			g.guessBudget++
 		}
 	} else {
 		g.period, g.matched = g.bestPeriod()
 		g.ahead = 0
 	}
 	if g.ahead == 0 {
-		g.frontier = end
+		g.lastGuess = end
 	}
 	if want := min(g.matched*guessesPerMatch, maxAhead, left-1); g.ahead <= want/2 {
-		g.announce(want)
+		g.prefetch(want)
 	}
 }
 
-// bestPeriod finds the distance at which the latest records recur for longest.
+// bestPeriod returns the period that fits the longest run of the latest records,
+// and the length of that run.
 func (g *guesser) bestPeriod() (period, matched int) {
 	last := len(g.lengths) - 1
 	for p := 1; p <= min(last, maxPeriod); p++ {
@@ -87,17 +95,18 @@ func (g *guesser) bestPeriod() (period, matched int) {
 	return period, matched
 }
 
-func (g *guesser) announce(want int) {
+// prefetch guesses further headers until want of them are ahead of the parser.
+func (g *guesser) prefetch(want int) {
 	cycle := g.lengths[len(g.lengths)-g.period:]
 	var from, to int64
-	for ; g.ahead < want && g.spare > 0 && g.frontier < g.size; g.ahead++ {
-		g.spare--
-		g.frontier += cycle[g.ahead%g.period]
-		if to == 0 || g.frontier > to+mergeGap {
+	for ; g.ahead < want && g.guessBudget > 0 && g.lastGuess < g.size; g.ahead++ {
+		g.guessBudget--
+		g.lastGuess += cycle[g.ahead%g.period]
+		if to == 0 || g.lastGuess > to+mergeGap {
 			g.flush(from, to)
-			from = g.frontier
+			from = g.lastGuess
 		}
-		to = g.frontier + headerBytes
+		to = g.lastGuess + headerBytes
 	}
 	g.flush(from, to)
 }

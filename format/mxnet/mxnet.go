@@ -1,8 +1,10 @@
-// Package mxnet locates the arrays of an MXNet NDArray list, or of a lone array.
+// Package mxnet locates the arrays in an MXNet file, which holds an NDArray list
+// or a single array.
 //
-// The format has no table of offsets and keeps its names at the end, so indexing
-// walks every array's header. With a format.Prefetcher the walk guesses where
-// later headers lie; a wrong guess costs a few bytes and cannot change the result.
+// The format has no table of offsets and keeps its names at the end, so the parser
+// must read every array's header. With a format.Prefetcher it guesses where later
+// headers are, and prefetches them. A wrong guess wastes a small read and cannot
+// change the result.
 package mxnet
 
 import (
@@ -24,8 +26,9 @@ const (
 	minRecordBytes = 4
 )
 
-// Match reports whether a file starts like a list or a lone array. A lone
-// legacy array has no signature, and only Parse can tell.
+// Match reports whether a file that starts with head is a list or a single array.
+// A single array in the legacy format has no signature, so Match misses it, but
+// Parse accepts it.
 func Match(head []byte) bool {
 	return isList(head) || len(head) >= 4 && versionOf(binary.LittleEndian.Uint32(head)) != legacy
 }
@@ -34,7 +37,7 @@ func isList(head []byte) bool {
 	return len(head) >= 8 && binary.LittleEndian.Uint64(head) == listMagic
 }
 
-// Parse indexes a list or a lone array.
+// Parse indexes a list or a single array.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	c := cursor.New(file, size)
 	head := c.Bytes(min(size, 8), "the signature")
@@ -68,8 +71,9 @@ func parseLone(c *cursor.Cursor) (*format.Container, error) {
 	return lone.assemble(false, func(int) string { return format.LoneName }), nil
 }
 
-// records keeps next to nothing for a none array, since a run of zeros reads as
-// millions of them.
+// records collects the arrays of a list. It keeps only a flag for a none array
+// (MXNet's placeholder with no values), because a run of zero bytes parses as
+// millions of those.
 type records struct {
 	tensors []format.Tensor
 	isNone  []bool
@@ -107,12 +111,13 @@ func walk(c *cursor.Cursor, guess *guesser) (*records, error) {
 	return found, nil
 }
 
-// readNames reports whether the file names its arrays, and how to call each.
+// readNames reports whether the file names its arrays, and returns a function that
+// gives the name for a position.
 func readNames(c *cursor.Cursor, arrays int) (named bool, nameAt func(position int) string) {
 	start := c.Pos()
 	count := c.Uint64("the number of names")
 	if count == 0 {
-		refuseZeros(c, start)
+		rejectZeroFill(c, start)
 		return false, strconv.Itoa
 	}
 	if count != uint64(arrays) {
@@ -128,16 +133,18 @@ func readNames(c *cursor.Cursor, arrays int) (named bool, nameAt func(position i
 			c.Failf(format.ErrLimit, start, "expected at most %d bytes of names, found more", format.MaxHeaderBytes)
 		default:
 			if names = append(names, string(c.Bytes(int64(length), "a name"))); length == 0 && len(names) == arrays {
-				refuseZeros(c, at)
+				rejectZeroFill(c, at)
 			}
 		}
 	}
 	return true, func(position int) string { return names[position] }
 }
 
-// refuseZeros is for a list that seems to end in a zero. If more zeros follow, it
-// is space that a download set aside and never filled, values and all.
-func refuseZeros(c *cursor.Cursor, at int64) {
+// rejectZeroFill is called when the last field of a list is zero, and fails if
+// more zeros follow. A downloader that allocates the whole file first leaves zeros
+// where it has not yet written. Such a file can look valid, though its values are
+// missing.
+func rejectZeroFill(c *cursor.Cursor, at int64) {
 	rest := c.Bytes(min(c.Remaining(), 8), "what follows the list")
 	if len(rest) > 0 && bytes.Count(rest, []byte{0}) == len(rest) {
 		c.Failf(format.ErrCorrupt, at, "expected arrays and their names, found zeros: the file is not completely written")

@@ -35,8 +35,8 @@ const (
 	csr
 )
 
-// readRecord reads one array's header and passes over its values. A none array
-// has no type.
+// readRecord reads one array's header and skips its values. For a none array, the
+// result has the type format.Invalid.
 func readRecord(c *cursor.Cursor) format.Tensor {
 	start := c.Pos()
 	word := c.Uint32("an array header")
@@ -90,7 +90,8 @@ func readLegacyShape(c *cursor.Cursor, at int64, rank uint32) []int64 {
 	return shape
 }
 
-// readShape also reports whether the rank and all sizes are known.
+// readShape reads a shape, and reports whether its rank and all its sizes are
+// known. MXNet stores -1 for an unknown one.
 func readShape(c *cursor.Cursor) ([]int64, bool) {
 	const unknown = -1
 	at := c.Pos()
@@ -121,7 +122,7 @@ func readDType(c *cursor.Cursor) format.DType {
 	return dtype
 }
 
-// locate gives the tensor the bytes at the cursor.
+// locate sets the tensor's span to the bytes at the cursor, and skips them.
 func locate(c *cursor.Cursor, t *format.Tensor) {
 	length, err := format.ByteSize(t.DType, t.Shape)
 	if err != nil {

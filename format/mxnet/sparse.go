@@ -8,7 +8,7 @@ import (
 	"ndfs/format/internal/cursor"
 )
 
-// readSparse finishes a sparse record whose values have the shape stored.
+// readSparse reads the rest of a sparse record. stored is the shape of its values.
 func readSparse(c *cursor.Cursor, t *format.Tensor, storage int, stored []int64) {
 	at := c.Pos()
 	parts := &format.Sparse{Values: format.Tensor{DType: t.DType, Shape: stored}}

@@ -1,9 +1,10 @@
-// Package npz locates the arrays in a zip of .npy files, as NumPy, SciPy and
-// MXNet 2 write it.
+// Package npz locates the arrays in a zip of .npy files, as NumPy, SciPy and MXNet
+// 2 write it.
 //
-// The directory and the start of each member are read; those are announced
-// together to a format.Prefetcher. Every span refers to a member. A deflated
-// member is inflated only as far as its header, so its CRC is the reader's to check.
+// It reads the zip directory and the start of each member. With a
+// format.Prefetcher, many members are fetched in parallel. Every span refers to a
+// member. A deflated member is inflated only as far as its header, so whoever
+// reads the data must check its CRC.
 package npz
 
 import (
@@ -21,10 +22,11 @@ import (
 const (
 	suffix = ".npy"
 
-	// lookahead is how many members' headers are on their way at once.
+	// lookahead is how many members' headers are prefetched ahead of the parser.
 	lookahead = 512
-	// A header is rarely past 256 bytes, but deflate yields nothing until it
-	// has filled its window of 32 KiB.
+	// These are how much of a member is prefetched. A header is rarely longer than
+	// 256 bytes, but deflate returns nothing until it has filled its window of 32
+	// KiB.
 	storedHeadBytes   = 512
 	deflatedHeadBytes = 40 << 10
 )
@@ -36,8 +38,8 @@ func Match(head []byte) bool {
 	return ziparchive.Match(head) && (first == "" || strings.HasSuffix(first, suffix))
 }
 
-// Parse returns the arrays under their members' names, less ".npy". Members that
-// are not arrays of numbers are skipped.
+// Parse returns the arrays under their members' names, without ".npy". Members
+// that are not arrays of numbers are skipped.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	archive, err := ziparchive.Read(file, size)
 	if cut, ok := errors.AsType[*ziparchive.CutError](err); ok && strings.HasSuffix(cut.Member, suffix) {
@@ -69,10 +71,10 @@ type parser struct {
 
 func (p *parser) readMembers() error {
 	members := p.archive.Members
-	arrays, announced := 0, 0
+	arrays, prefetched := 0, 0
 	for i := range members {
-		for ; announced < min(i+lookahead, len(members)); announced++ {
-			p.announce(&members[announced])
+		for ; prefetched < min(i+lookahead, len(members)); prefetched++ {
+			p.prefetchHeader(&members[prefetched])
 		}
 		name := members[i].Name
 		if !strings.HasSuffix(name, suffix) {
@@ -92,7 +94,7 @@ func (p *parser) readMembers() error {
 	return nil
 }
 
-func (p *parser) announce(member *format.Member) {
+func (p *parser) prefetchHeader(member *format.Member) {
 	if !strings.HasSuffix(member.Name, suffix) {
 		return
 	}
@@ -110,7 +112,8 @@ func (p *parser) skip(name, reason string) {
 
 func (p *parser) readArray(i int) error {
 	member := &p.archive.Members[i]
-	// The local header has to be read now, so later readers are spared it.
+	// The local header must be read now. Keep the result, so that later readers need
+	// not read it again.
 	start, err := member.Locate(p.file, p.size)
 	if err != nil {
 		return err
@@ -129,20 +132,22 @@ func (p *parser) readArray(i int) error {
 	if err != nil {
 		return p.readLayout(member, stream, member.Size-header.End, err)
 	}
-	if held := member.Size - header.End; held < tensor.Data.Length {
-		return bounds.Corruptf("shape %v of %s needs %d bytes, its member holds %d", tensor.Shape, tensor.DType, tensor.Data.Length, held)
+	if actual := member.Size - header.End; actual < tensor.Data.Length {
+		return bounds.Corruptf("shape %v of %s needs %d bytes, its member holds %d", tensor.Shape, tensor.DType, tensor.Data.Length, actual)
 	}
 	tensor.Data.Member = int32(i + 1)
 	p.container.Tensors = append(p.container.Tensors, tensor)
 	return nil
 }
 
-// readLayout notes the text of a format.npy, whose header MXNet garbles, and
-// returns why the member is no tensor.
-func (p *parser) readLayout(member *format.Member, stream io.Reader, length int64, refusal error) error {
+// readLayout handles a member whose header did not give a tensor, for the reason
+// cause. If the member is a format.npy, which names a sparse layout, its text is
+// recorded. That is done without the header, which MXNet writes incorrectly. The
+// result is always an error that says why the member is not a tensor.
+func (p *parser) readLayout(member *format.Member, stream io.Reader, length int64, cause error) error {
 	folder, part := splitPart(stem(member.Name))
 	if part != "format" || length > maxLayoutBytes {
-		return refusal
+		return cause
 	}
 	text := make([]byte, length)
 	if _, err := io.ReadFull(stream, text); err != nil {
@@ -153,5 +158,5 @@ func (p *parser) readLayout(member *format.Member, stream io.Reader, length int6
 	if layout == csr || layout == rowSparse {
 		return fmt.Errorf("the string %q: %w", layout, format.ErrUnsupported)
 	}
-	return refusal
+	return cause
 }

@@ -18,7 +18,7 @@ const (
 	maxLayoutBytes = 64
 )
 
-// layoutParts lists the arrays that lie beside a sparse folder's format.npy.
+// layoutParts lists the arrays that a sparse folder holds besides format.npy.
 var layoutParts = map[string][]string{
 	csr:       {"data", "indices", "indptr", "shape"},
 	rowSparse: {"data", "indices", "shape"},
@@ -30,8 +30,8 @@ func splitPart(name string) (folder, part string) {
 	return name[:at], name[at:]
 }
 
-// joinSparse replaces the arrays of each folder that holds exactly a sparse
-// layout's parts by one tensor, in the place of the first.
+// joinSparse finds each folder that holds exactly the parts of a sparse layout. It
+// replaces those arrays by one sparse tensor, at the position of the first.
 func (p *parser) joinSparse() error {
 	if len(p.layouts) == 0 {
 		return nil
@@ -128,7 +128,7 @@ func (p *parser) readShape(stored format.Tensor) ([]int64, error) {
 	if _, err := io.ReadFull(stream, elements); err != nil {
 		return nil, err
 	}
-	// Reading on to the end checks the CRC, which no later reader will.
+	// Reading to the end checks the CRC. Nothing else will read this member.
 	if _, err := stream.Read(make([]byte, 1)); err != nil && err != io.EOF {
 		return nil, err
 	}
@@ -139,7 +139,8 @@ func (p *parser) readShape(stored format.Tensor) ([]int64, error) {
 	return shape, nil
 }
 
-// decodeSize returns a negative number for an element that is no size.
+// decodeSize decodes one element of shape.npy, and may reorder its bytes. The
+// result is negative if the element is negative or too large for int64.
 func decodeSize(element []byte, of *format.Tensor) int64 {
 	if !of.BigEndian {
 		slices.Reverse(element)

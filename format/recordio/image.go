@@ -19,8 +19,9 @@ type Image struct {
 	Picture Record
 }
 
-// Image splits the record, unless it is too short for the header that it would
-// have. The header is a convention with no signature, so that is the only test.
+// Image splits the record into its labels and its picture. ok is false if the
+// record is too short for the header and the labels that it declares. The header
+// has no signature, so no other check is possible.
 func (r Record) Image(file io.ReaderAt) (image Image, ok bool, err error) {
 	size := r.Size()
 	if size < imageHeaderBytes {

@@ -11,23 +11,26 @@ import (
 	"ndfs/format/internal/bounds"
 )
 
-// Index lists the records of one file. It never changes once returned.
+// Index lists the records of one file. It never changes once it is returned, so it
+// is safe for concurrent use. It holds no reference to the file.
 type Index struct {
 	size    int64
 	offsets []int64
 
-	// The keys lie end to end. Without any, a record's key is its position.
+	// keys holds all the keys joined, and keyEnds where each one ends. If keyEnds is
+	// nil, a record's key is its position.
 	keys    []byte
 	keyEnds []int
-	// slots is a hash table, which takes a fraction of a map's memory. Each holds
-	// a position plus one, and above it a tag that spares most comparisons.
+	// slots is a hash table with linear probing, which takes much less memory than a
+	// map. The low bits of a slot hold a position plus one, so 0 means empty. The
+	// high bits hold part of the hash, which avoids most comparisons of keys.
 	slots []uint32
 	seed  maphash.Seed
 	// superseded holds the positions whose key a later record repeats.
 	superseded map[int]bool
 }
 
-// positionMask covers format.MaxRecords.
+// positionMask selects the low bits of a slot. It must exceed format.MaxRecords.
 const positionMask = 1<<27 - 1
 
 // Len returns the number of records.
@@ -75,7 +78,7 @@ func (x *Index) key(i int) []byte {
 
 func positionIn(slot uint32) int { return int(slot&positionMask) - 1 }
 
-// slot returns the key's place in the table, which holds 0 if it is absent.
+// slot returns the key's slot in the table, which holds 0 if the key is absent.
 func (x *Index) slot(key []byte, hash uint64) (slot *uint32, tag uint32) {
 	tag = uint32(hash) &^ positionMask
 	for at := hash >> 32 * uint64(len(x.slots)) >> 32; ; at++ {
@@ -88,7 +91,8 @@ func (x *Index) slot(key []byte, hash uint64) (slot *uint32, tag uint32) {
 	}
 }
 
-// hashKeys works in batches, so that the table's cache misses overlap.
+// hashKeys builds the table. It hashes a batch of keys before it inserts them, so
+// that the processor can wait for several cache misses at once.
 func (x *Index) hashKeys() {
 	x.slots, x.seed, x.superseded = make([]uint32, 2*x.Len()), maphash.MakeSeed(), map[int]bool{}
 	var hashes [256]uint64
@@ -115,7 +119,8 @@ func (x *Index) addOffset(off int64) error {
 	return nil
 }
 
-// appendDoubling copies a long slice far less often than append does.
+// appendDoubling is append, but doubles the capacity each time. append grows a
+// long slice in smaller steps, and so copies it far more often.
 func appendDoubling[T any](s []T, more ...T) []T {
 	if len(s)+len(more) > cap(s) {
 		s = slices.Grow(s, len(s))

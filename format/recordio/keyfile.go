@@ -17,16 +17,18 @@ import (
 	"ndfs/format/internal/bounds"
 )
 
-// ReadIndex indexes a file from the text of its .idx: a key and an offset a line,
-// in any order. A byte-order mark, blank lines and any line ending are allowed.
-// Of the file itself it reads the furthest record's header, to see that it is whole.
+// ReadIndex indexes a file from the text of its .idx. Each line has a key and an
+// offset, and the lines may be in any order. A byte-order mark, blank lines and
+// any line ending are allowed. From the file itself it reads only the header of
+// the last record, to detect truncation.
 func ReadIndex(idx io.Reader, file io.ReaderAt, size int64) (*Index, error) {
 	x := &Index{size: size, keyEnds: []int{}}
 	lines := bufio.NewScanner(transform.NewReader(idx, unicode.BOMOverride(encoding.Nop.NewDecoder())))
 	lines.Buffer(make([]byte, format.MaxNameBytes), 0)
 	lines.Split(splitLines)
 	for number := 1; lines.Scan(); number++ {
-		// A failed read leaves half a line, which is not the file's fault.
+		// A failed read can leave half a line. The read's error is then reported,
+		// below.
 		if err := x.addLine(bytes.TrimSpace(lines.Bytes())); err != nil && lines.Err() == nil {
 			return nil, fmt.Errorf("line %d of the .idx: %w", number, err)
 		}
@@ -39,7 +41,7 @@ func ReadIndex(idx io.Reader, file io.ReaderAt, size int64) (*Index, error) {
 	case x.Len() == 0:
 		return nil, bounds.Corruptf("the .idx is empty; without it, records are listed by position")
 	}
-	if err := x.checkFurthest(file); err != nil {
+	if err := x.checkLastRecord(file); err != nil {
 		return nil, err
 	}
 	x.hashKeys()
@@ -74,7 +76,7 @@ func (x *Index) addLine(line []byte) error {
 	return x.addOffset(int64(off))
 }
 
-func (x *Index) checkFurthest(file io.ReaderAt) error {
+func (x *Index) checkLastRecord(file io.ReaderAt) error {
 	furthest := slices.Max(x.offsets)
 	if furthest <= x.size-headerBytes {
 		if _, err := x.Record(file, slices.Index(x.offsets, furthest)); err != nil {
@@ -82,7 +84,7 @@ func (x *Index) checkFurthest(file io.ReaderAt) error {
 		}
 		return nil
 	}
-	// The file ends in the last record that starts within it, or just after.
+	// The file is truncated. Name the last record that starts at or before its end.
 	cut := slices.Index(x.offsets, slices.Min(x.offsets))
 	for i, off := range x.offsets {
 		if off <= x.size && off > x.offsets[cut] {

@@ -1,8 +1,8 @@
 // Package recordio locates the records of a RecordIO (.rec) file, in which MXNet
 // keeps data sets such as ImageNet.
 //
-// An Index takes about 30 bytes a record. Made from an .idx file, it costs no
-// read of the records: each is checked when it is located.
+// An Index takes about 30 bytes for each record. Building it from an .idx file
+// does not read the records; each one is checked when it is located.
 package recordio
 
 import (
@@ -34,7 +34,7 @@ const (
 // Match reports whether a file that starts with head is a RecordIO file.
 func Match(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
-// Record is the ranges of the file that, joined, make a payload.
+// Record lists the ranges of the file that together hold one record's payload.
 type Record []format.Span
 
 // Size returns the length of the payload.
@@ -70,8 +70,8 @@ func (r Record) Read(file io.ReaderAt) ([]byte, error) {
 	return payload, nil
 }
 
-// locate appends the ranges of the record at off, and returns where the next
-// record starts. The last one's padding may be absent.
+// locate appends the ranges of the record at off to record, and returns where the
+// next record starts. The file's last record may lack its padding.
 func locate(record Record, file io.ReaderAt, size, off int64) (_ Record, next int64, _ error) {
 	for started := false; ; started = true {
 		flag, length, err := readPart(file, size, off)
@@ -87,8 +87,9 @@ func locate(record Record, file io.ReaderAt, size, off int64) (_ Record, next in
 		if ends {
 			return append(record, span), off, nil
 		}
-		// The writer cut the payload where it held the magic and dropped those
-		// bytes, but the next part's header, which follows at once, starts with them.
+		// The writer splits a payload wherever it contains the magic, and drops those
+		// four bytes. The next part's header follows directly and starts with the same
+		// bytes, so a longer span restores them.
 		span.Length += int64(len(magic))
 		record = append(record, span)
 	}

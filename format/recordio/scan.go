@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// Fetching records whole beats a round trip for each header, up to this size.
+	// While the average record is no larger than this, prefetching the whole file is
+	// faster than a round trip for each header.
 	maxStreamedRecord = 1 << 20
 	lookahead         = 32 << 20
 )
@@ -15,14 +16,14 @@ const (
 // Scan indexes a file that has no .idx, by reading the header of every record.
 func Scan(file io.ReaderAt, size int64) (*Index, error) {
 	x := &Index{size: size}
-	buffered := &window{file: file, size: size}
+	buffered := &smallReadBuffer{file: file, size: size}
 	var record Record
-	var announced int64
+	var prefetched int64
 	for off := int64(0); off < size; {
-		if announced-off < lookahead/2 && off/int64(max(x.Len(), 1)) <= maxStreamedRecord {
-			from := max(announced, off)
-			announced = off + lookahead
-			bounds.WillNeed(file, from, announced-from)
+		if prefetched-off < lookahead/2 && off/int64(max(x.Len(), 1)) <= maxStreamedRecord {
+			from := max(prefetched, off)
+			prefetched = off + lookahead
+			bounds.WillNeed(file, from, prefetched-from)
 		}
 		err := x.addOffset(off)
 		if err != nil {

@@ -7,26 +7,27 @@ import (
 )
 
 const (
-	// walkAhead is how many records' starts are on their way at once.
-	walkAhead = 1024
+	// walkLookahead is how many records' starts Walk prefetches ahead.
+	walkLookahead = 1024
 	// startBytes covers a record's header, an image header and many labels.
 	startBytes = 1024
-	// Starts this near to each other are cheaper to fetch with what lies between.
+	// Starts that are this close together are prefetched as one range.
 	maxGap = 64 << 10
 )
 
-// Walk locates the records at positions from up to to, announcing their starts
-// ahead. visit must not keep its arguments. It gets the file behind a buffer,
-// which makes short reads near the record's start cheap.
+// Walk calls visit for each record at a position in [from, to), and prefetches the
+// starts of later records. visit gets a buffered form of the file, in which short
+// reads near the record's start are cheap. The record and that file are valid only
+// until visit returns.
 func (x *Index) Walk(file io.ReaderAt, from, to int, visit func(i int, record Record, file io.ReaderAt) error) error {
-	buffered := &window{file: file, size: x.size}
+	buffered := &smallReadBuffer{file: file, size: x.size}
 	var record Record
-	announced := from
+	prefetched := from
 	for i := from; i < to; i++ {
-		if announced < to && announced-i <= walkAhead/2 {
-			next := min(i+walkAhead, to)
-			announceStarts(file, x.offsets[announced:next])
-			announced = next
+		if prefetched < to && prefetched-i <= walkLookahead/2 {
+			next := min(i+walkLookahead, to)
+			prefetchStarts(file, x.offsets[prefetched:next])
+			prefetched = next
 		}
 		var err error
 		if record, _, err = locate(record[:0], buffered, x.size, x.offsets[i]); err == nil {
@@ -39,7 +40,7 @@ func (x *Index) Walk(file io.ReaderAt, from, to int, visit func(i int, record Re
 	return nil
 }
 
-func announceStarts(file io.ReaderAt, offsets []int64) {
+func prefetchStarts(file io.ReaderAt, offsets []int64) {
 	first, last := offsets[0], offsets[0]
 	for _, off := range offsets[1:] {
 		if off < last || off-last > maxGap {
@@ -51,25 +52,25 @@ func announceStarts(file io.ReaderAt, offsets []int64) {
 	bounds.WillNeed(file, first, last-first+startBytes)
 }
 
-// window serves the headers of many small records from one read.
-type window struct {
+// smallReadBuffer serves the headers of many small records from one read.
+type smallReadBuffer struct {
 	file     io.ReaderAt
 	size, at int64
-	held     []byte
+	valid    []byte
 	buffer   [startBytes]byte
 }
 
-// ReadAt is for reads within the file.
-func (w *window) ReadAt(p []byte, off int64) (int, error) {
+// ReadAt must be given a range that lies within the file.
+func (w *smallReadBuffer) ReadAt(p []byte, off int64) (int, error) {
 	if len(p) > len(w.buffer) {
 		return w.file.ReadAt(p, off)
 	}
-	if off < w.at || off+int64(len(p)) > w.at+int64(len(w.held)) {
-		w.at, w.held = off, w.buffer[:min(startBytes, w.size-off)]
-		if err := bounds.ReadAt(w.file, w.held, off); err != nil {
-			w.held = nil
+	if off < w.at || off+int64(len(p)) > w.at+int64(len(w.valid)) {
+		w.at, w.valid = off, w.buffer[:min(startBytes, w.size-off)]
+		if err := bounds.ReadAt(w.file, w.valid, off); err != nil {
+			w.valid = nil
 			return 0, err
 		}
 	}
-	return copy(p, w.held[off-w.at:]), nil
+	return copy(p, w.valid[off-w.at:]), nil
 }

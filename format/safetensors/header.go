@@ -13,7 +13,8 @@ import (
 
 const (
 	metadataKey = "__metadata__"
-	// chunkBytes covers most headers in one read, yet a false length costs little.
+	// chunkBytes is large enough to read most headers at once, and small enough that
+	// a corrupt length wastes little memory.
 	chunkBytes = 4 << 20
 )
 
@@ -23,7 +24,8 @@ type entry struct {
 	Offsets sizes  `json:"data_offsets"`
 }
 
-// sizes is a list of integers that is weighed before it is decoded.
+// sizes is a list of integers whose length is checked before it is decoded, so
+// that a huge list allocates nothing.
 type sizes []int64
 
 func (s *sizes) UnmarshalJSON(text []byte) error {
@@ -103,8 +105,8 @@ func decodeMetadata(decoder *json.Decoder) (json.RawMessage, error) {
 	return json.Marshal(metadata)
 }
 
-// chunkReader reads a range in large pieces, and keeps the file's failure apart
-// from the decoder's.
+// chunkReader reads a range in large pieces. It keeps a read error in failure, so
+// that the caller can tell it from an error in the JSON.
 type chunkReader struct {
 	file      io.ReaderAt
 	next, end int64

@@ -30,7 +30,7 @@ func Match(head []byte) bool {
 }
 
 // Parse returns the tensors in the order of their data, and __metadata__ as the
-// container's. A tensor of an unknown type is skipped.
+// container's Metadata. A tensor of an unknown type is skipped.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	c := cursor.New(file, size)
 	length := c.Uint64("the header's length")
@@ -71,7 +71,7 @@ func (p *parser) add(name string, e *entry) error {
 	}
 	span := format.Span{Offset: p.start + begin, Length: end - begin}
 	p.ranges = append(p.ranges, bounds.Range{Name: name, Offset: span.Offset, Length: span.Length})
-	dtype, reason := servable(e)
+	dtype, reason := dtypeOrSkipReason(e)
 	if reason != "" {
 		p.container.Skipped = append(p.container.Skipped, format.Skipped{Name: name, Reason: reason})
 		return nil
@@ -87,8 +87,8 @@ func (p *parser) add(name string, e *entry) error {
 	return nil
 }
 
-// servable returns the entry's type, or the reason to skip it.
-func servable(e *entry) (format.DType, string) {
+// dtypeOrSkipReason returns the entry's type, or the reason to skip the entry.
+func dtypeOrSkipReason(e *entry) (format.DType, string) {
 	dtype, known := format.DTypeNamed(typecodes.Safetensors.Name(e.DType))
 	if !known {
 		return dtype, fmt.Sprintf("unknown type %.40q", e.DType)
@@ -99,8 +99,9 @@ func servable(e *entry) (format.DType, string) {
 	return dtype, ""
 }
 
-// checkFilled refuses gaps and extra bytes too. A download that was resumed at
-// the wrong place shows in no other way.
+// checkFilled checks that the ranges cover the data section exactly, with no gaps
+// and no extra bytes. That is the only way to detect a download that was resumed
+// at the wrong offset.
 func checkFilled(ranges []bounds.Range, start, size int64) error {
 	if err := bounds.Check(ranges, start, size, 0); err != nil {
 		return err

@@ -9,12 +9,13 @@ import (
 	"ndfs/format/torch/internal/pickle"
 )
 
-// skip stands in for a value that cannot be served, and says what it was.
-type skip string
+// skipReason takes the place of a value that cannot be served, and describes it.
+type skipReason string
 
-// understand returns what a call amounts to: a *tensor, a collection, a plain
-// value, a skip, or another call. This is all that is known of Python's classes.
-func understand(call *pickle.Object) (pickle.Value, error) {
+// interpretCall returns what a pickled call would produce: a *tensor, a
+// collection, a plain value, a skipReason, or another call. To support a further
+// Python class, add it here.
+func interpretCall(call *pickle.Object) (pickle.Value, error) {
 	args := call.Args
 	switch class := classOf(call); class {
 	case "torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2":
@@ -30,7 +31,7 @@ func understand(call *pickle.Object) (pickle.Value, error) {
 		if data, ok := at(args, 0).(*pickle.Object); ok {
 			return data, nil
 		}
-		return skip("a tensor without data"), nil
+		return skipReason("a tensor without data"), nil
 	case "torch._tensor._rebuild_from_type", "torch._tensor._rebuild_from_type_v2", "torch.tensor._rebuild_from_type":
 		// A tensor with attributes, or of a subclass: (function, class, arguments, state).
 		return &pickle.Object{Callable: at(args, 0), Args: itemsOf(at(args, 2))}, nil
@@ -52,17 +53,18 @@ func understand(call *pickle.Object) (pickle.Value, error) {
 	case "numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar":
 		return numpyScalar(args), nil
 	case "torch._utils._rebuild_wrapper_subclass":
-		return skip("a tensor of class " + nameOf(at(args, 0))), nil
+		return skipReason("a tensor of class " + nameOf(at(args, 0))), nil
 	default:
 		if what, ok := unsupported[class]; ok {
 			return what, nil
 		}
-		return skip("an instance of " + class), nil
+		return skipReason("an instance of " + class), nil
 	}
 }
 
-// unsupported has better words for some things than the function that makes them.
-var unsupported = map[string]skip{
+// unsupported describes some values that cannot be served. The pickle names only
+// the function that builds them, which would mean little to a user.
+var unsupported = map[string]skipReason{
 	"torch._utils._rebuild_sparse_tensor":            "a sparse tensor",
 	"torch._utils._rebuild_sparse_csr_tensor":        "a sparse tensor",
 	"torch._utils._rebuild_qtensor":                  "a quantized tensor",
@@ -80,11 +82,12 @@ var unsupported = map[string]skip{
 }
 
 const (
-	numpyArray skip = "a numpy.ndarray, kept inside the pickle"
-	byteString skip = "a string of bytes"
+	numpyArray skipReason = "a numpy.ndarray, kept inside the pickle"
+	byteString skipReason = "a string of bytes"
 )
 
-// classOf names what a call makes, as Python 3 would.
+// classOf returns the name of the class or function that is called, as Python 3
+// spells it.
 func classOf(call *pickle.Object) string {
 	name := nameOf(call.Callable)
 	if rest, ok := strings.CutPrefix(name, "__builtin__."); ok {
@@ -100,7 +103,8 @@ func nameOf(class pickle.Value) string {
 	return "an unnamed class"
 }
 
-// dictOf also reads the entries that Python 2, and Counter, pass as an argument.
+// dictOf returns the entries of an OrderedDict or a Counter. Python 2, and
+// Counter, pass them as an argument instead of adding them afterwards.
 func dictOf(call *pickle.Object) (pickle.Value, error) {
 	if dict, ok := at(call.Args, 0).(*pickle.Dict); ok {
 		return dict, nil
@@ -123,7 +127,7 @@ func dictOf(call *pickle.Object) (pickle.Value, error) {
 func deviceName(args []pickle.Value) pickle.Value {
 	kind, ok := at(args, 0).(string)
 	if !ok || len(kind) > format.MaxNameBytes {
-		return skip("a torch.device")
+		return skipReason("a torch.device")
 	}
 	if index, ok := at(args, 1).(int64); ok {
 		return fmt.Sprint(kind, ":", index)
@@ -142,7 +146,8 @@ func itemsOf(value pickle.Value) []pickle.Value {
 	return nil
 }
 
-// at returns nil past the end, where Python would use a default.
+// at returns items[i], or nil if there are too few items. A pickle may leave out
+// arguments that have defaults.
 func at(items []pickle.Value, i int) pickle.Value {
 	if i >= len(items) {
 		return nil

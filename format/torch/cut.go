@@ -10,9 +10,10 @@ import (
 	"ndfs/format/internal/ziparchive"
 )
 
-// explainCut improves on what can be said of an archive without a directory.
-// The pickle comes first, and knows every storage's size and tensor.
-func explainCut(file io.ReaderAt, size int64, cut *ziparchive.CutError) error {
+// describeTruncation returns a more exact error for a truncated archive, if it
+// can. The pickle is the first member, so it usually survives. It gives the size
+// of every storage and the tensor that uses it.
+func describeTruncation(file io.ReaderAt, size int64, cut *ziparchive.CutError) error {
 	z, err := openZip(file, cut.Whole)
 	if err != nil {
 		return cut
@@ -39,7 +40,8 @@ func explainCut(file io.ReaderAt, size int64, cut *ziparchive.CutError) error {
 	return err
 }
 
-// missingBytes adds the storages that follow a cut to the rest of the one cut.
+// missingBytes returns the missing bytes of the truncated storage, plus the sizes
+// of all the storages after it.
 func missingBytes(cut *ziparchive.CutError, byMember map[string]*storage) int64 {
 	seen := map[string]bool{cut.Member: true}
 	for _, member := range cut.Whole.Members {

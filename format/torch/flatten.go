@@ -10,8 +10,9 @@ import (
 	"ndfs/format/torch/internal/pickle"
 )
 
-// A pickle can mention one value many times, so a few bytes may unfold into
-// more than memory holds. The walk may spend roughly this much memory.
+// A pickle can refer to one value many times, so a small file could expand into
+// more than memory holds. The walk therefore has a budget, in approximate bytes
+// of memory, which grows with the pickle's size.
 const (
 	baseBudget    = 32 << 20
 	budgetPerByte = 64
@@ -21,14 +22,15 @@ const (
 	entryCost = 160 // a tensor, or a skipped value
 )
 
-// contents is a pickle's values, as a container lists them.
+// contents holds the values of a pickle in the form of a container.
 type contents struct {
 	*format.Container
 	backing []*storage // of each tensor
 }
 
-// flattener walks the values. Tensors and skipped values are listed under their
-// paths, and the rest keeps its nesting, as JSON.
+// flattener walks the values of a pickle. It lists tensors and skipped values
+// under their dotted paths. It writes plain values (numbers, strings and the like)
+// as JSON, with their nesting.
 type flattener struct {
 	contents
 	path   []byte
@@ -43,11 +45,11 @@ func flatten(root pickle.Value, pickleBytes int64) (*contents, error) {
 		open:     make(map[pickle.Value]bool),
 		budget:   min(baseBudget+budgetPerByte*pickleBytes, maxBudget),
 	}
-	meaning, err := f.interpret(root)
+	interpreted, err := f.interpret(root)
 	if err != nil {
 		return nil, err
 	}
-	entries, named := topLevel(meaning)
+	entries, named := topLevel(interpreted)
 	if _, err := f.dict(root, entries); err != nil {
 		return nil, err
 	}
@@ -61,7 +63,8 @@ func flatten(root pickle.Value, pickleBytes int64) (*contents, error) {
 	return &f.contents, nil
 }
 
-// topLevel makes a dictionary of whatever was saved.
+// topLevel presents the saved value as a dictionary. The keys of a list are its
+// positions, and a single value gets the key format.LoneName.
 func topLevel(root pickle.Value) (entries []pickle.Entry, named bool) {
 	switch root := root.(type) {
 	case *pickle.Dict:
@@ -75,7 +78,8 @@ func topLevel(root pickle.Value) (entries []pickle.Entry, named bool) {
 	return []pickle.Entry{{Key: format.LoneName, Value: root}}, false
 }
 
-func (f *flattener) spend(cost int) error {
+// charge takes cost from the budget, and fails if any limit has been passed.
+func (f *flattener) charge(cost int) error {
 	switch f.budget -= int64(cost); {
 	case f.budget < 0:
 		return fmt.Errorf("the pickle repeats its values so often that they cannot be listed: %w", format.ErrLimit)
@@ -91,10 +95,10 @@ func (f *flattener) spend(cost int) error {
 
 var errTooDeep = fmt.Errorf("values nested more than %d deep: %w", format.MaxNesting, format.ErrLimit)
 
-// interpret returns anything but a call.
+// interpret applies interpretCall until the value is no longer a call.
 func (f *flattener) interpret(value pickle.Value) (pickle.Value, error) {
 	for range format.MaxNesting {
-		if err := f.spend(visitCost); err != nil {
+		if err := f.charge(visitCost); err != nil {
 			return nil, err
 		}
 		call, ok := value.(*pickle.Object)
@@ -102,7 +106,7 @@ func (f *flattener) interpret(value pickle.Value) (pickle.Value, error) {
 			return value, nil
 		}
 		var err error
-		if value, err = understand(call); err != nil {
+		if value, err = interpretCall(call); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", cmp.Or(string(f.path), format.LoneName), err)
 		}
 	}
@@ -111,50 +115,51 @@ func (f *flattener) interpret(value pickle.Value) (pickle.Value, error) {
 
 // visit handles the value at the current path, and reports whether it wrote any JSON.
 func (f *flattener) visit(value pickle.Value) (bool, error) {
-	meaning, err := f.interpret(value)
+	interpreted, err := f.interpret(value)
 	if err != nil {
 		return false, err
 	}
-	switch meaning := meaning.(type) {
+	switch interpreted := interpreted.(type) {
 	case *tensor:
-		return false, f.addTensor(meaning)
-	case skip:
-		return false, f.skip(meaning)
+		return false, f.addTensor(interpreted)
+	case skipReason:
+		return false, f.skip(interpreted)
 	case *storageRef:
 		return false, f.skip("a storage without a tensor")
 	case pickle.Bytes:
 		return false, f.skip(byteString)
 	case *pickle.Dict:
-		return f.dict(value, meaning.Entries)
+		return f.dict(value, interpreted.Entries)
 	case *pickle.List, *pickle.Tuple:
-		return f.list(value, itemsOf(meaning))
+		return f.list(value, itemsOf(interpreted))
 	default:
-		return true, f.write(meaning)
+		return true, f.write(interpreted)
 	}
 }
 
 func (f *flattener) addTensor(t *tensor) error {
 	name := string(f.path)
-	if t.storage.user == nil {
-		t.storage.user = &name
+	if t.storage.firstTensor == nil {
+		t.storage.firstTensor = &name
 	}
 	t.Name = name
 	f.Tensors, f.backing = append(f.Tensors, t.Tensor), append(f.backing, t.storage)
-	return f.spend(entryCost + len(name) + 16*len(t.Shape))
+	return f.charge(entryCost + len(name) + 16*len(t.Shape))
 }
 
-func (f *flattener) skip(what skip) error {
+func (f *flattener) skip(what skipReason) error {
 	f.Skipped = append(f.Skipped, format.Skipped{Name: string(f.path), Reason: string(what)})
-	return f.spend(entryCost + len(f.path) + len(what))
+	return f.charge(entryCost + len(f.path) + len(what))
 }
 
 func (f *flattener) write(plain pickle.Value) error {
 	before := len(f.json)
 	f.json = appendJSON(f.json, plain)
-	return f.spend(len(f.json) - before)
+	return f.charge(len(f.json) - before)
 }
 
-// dict leaves out the keys whose values hold nothing plain.
+// dict visits a dictionary. Its JSON omits each key that has no plain value
+// beneath it.
 func (f *flattener) dict(self pickle.Value, entries []pickle.Entry) (bool, error) {
 	return f.collection(self, "{}", len(entries), func(i int) (bool, error) {
 		start, keyAt := len(f.json), len(f.path)
@@ -173,7 +178,8 @@ func (f *flattener) dict(self pickle.Value, entries []pickle.Entry) (bool, error
 	})
 }
 
-// list writes null for the items that hold nothing plain, to keep the positions.
+// list visits a list. Its JSON has null for each item that holds no plain value,
+// so that the other items keep their positions.
 func (f *flattener) list(self pickle.Value, items []pickle.Value) (bool, error) {
 	return f.collection(self, "[]", len(items), func(i int) (bool, error) {
 		f.path = strconv.AppendInt(f.path, int64(i), 10)
@@ -185,8 +191,9 @@ func (f *flattener) list(self pickle.Value, items []pickle.Value) (bool, error) 
 	})
 }
 
-// collection has each of n children extend the path and write its JSON. It takes
-// everything back if there were children, and none held anything plain.
+// collection calls child n times. Each call extends the path, writes its JSON and
+// reports whether it found a plain value. If the collection is not empty and no
+// child found one, collection removes the JSON again and returns false.
 func (f *flattener) collection(self pickle.Value, brackets string, n int, child func(int) (bool, error)) (bool, error) {
 	if f.open[self] {
 		return false, f.skip("a reference to a collection that holds it")
@@ -231,7 +238,7 @@ func (f *flattener) appendKey(key pickle.Value, depth int) error {
 	}
 	text := keyText(key)
 	f.path = append(f.path, text[:min(len(text), format.MaxNameBytes+1)]...)
-	return f.spend(len(text))
+	return f.charge(len(text))
 }
 
 func (f *flattener) appendTupleKey(key *pickle.Tuple, depth int) error {

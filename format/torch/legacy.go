@@ -38,12 +38,12 @@ func parseLegacy(file io.ReaderAt, size int64) (*format.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	end, err := placeInTurn(stored, in.Pos(), size)
+	end, err := assignOffsets(stored, in.Pos(), size)
 	if err != nil {
 		return nil, err
 	}
-	// Each count costs a round trip. When the pickle's sizes add up to the
-	// file's, the first is proof enough.
+	// Each count costs a round trip. If the sizes in the pickle add up to the file's
+	// size, it is enough to check the first.
 	if end == size {
 		stored = stored[:min(len(stored), 1)]
 	}
@@ -67,7 +67,7 @@ func skipPreamble(in *cursor.Cursor) error {
 	return nil
 }
 
-// readKeys returns the storages in the order in which they follow.
+// readKeys returns the storages in the order in which the file stores them.
 func readKeys(in *cursor.Cursor, c *checkpoint) ([]*storage, error) {
 	list, err := pickle.Load(in, nil)
 	if err != nil {
@@ -89,8 +89,9 @@ func readKeys(in *cursor.Cursor, c *checkpoint) ([]*storage, error) {
 	return stored, nil
 }
 
-// placeInTurn puts the storages one after another, and returns where they end.
-func placeInTurn(stored []*storage, start, size int64) (end int64, err error) {
+// assignOffsets places the storages one after another from start, and returns
+// where the last one ends.
+func assignOffsets(stored []*storage, start, size int64) (end int64, err error) {
 	var cut *storage
 	end = start
 	for _, s := range stored {

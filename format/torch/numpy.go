@@ -10,10 +10,10 @@ import (
 	"ndfs/format/torch/internal/pickle"
 )
 
-// numpyScalar decodes (dtype, bytes). Training scripts save these unawares, as
-// a best accuracy or a learning rate.
+// numpyScalar decodes the arguments (dtype, bytes) of a NumPy scalar. Training
+// scripts often save one by accident, such as a best accuracy or a learning rate.
 func numpyScalar(args []pickle.Value) pickle.Value {
-	const unknown = skip("a NumPy scalar that is not a plain number")
+	const unknown = skipReason("a NumPy scalar that is not a plain number")
 	dtype, ok := at(args, 0).(*pickle.Object)
 	stored := scalarBytes(at(args, 1))
 	if !ok || len(stored) == 0 {
@@ -40,8 +40,8 @@ func numpyScalar(args []pickle.Value) pickle.Value {
 	return unknown
 }
 
-// scalarBytes returns a string of at most eight bytes, however the protocol
-// spelled it, or nil.
+// scalarBytes returns the bytes of a scalar, which each pickle protocol encodes
+// differently. It returns nil if there are more than eight.
 func scalarBytes(value pickle.Value) (stored []byte) {
 	const most = 8
 	switch value := value.(type) {

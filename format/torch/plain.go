@@ -10,8 +10,8 @@ import (
 	"ndfs/format/torch/internal/pickle"
 )
 
-// appendJSON writes a plain value. What JSON lacks becomes a string: a float
-// that is not finite, or the name of a class or of a type such as torch.float16.
+// appendJSON appends a plain value. A value that JSON cannot hold becomes a
+// string. Examples are NaN, a class, and a type such as torch.float16.
 func appendJSON(out []byte, plain pickle.Value) []byte {
 	switch plain := plain.(type) {
 	case nil:
@@ -29,7 +29,7 @@ func appendJSON(out []byte, plain pickle.Value) []byte {
 	return append(out, quoted...)
 }
 
-// keyText spells a value that is neither a call nor a tuple.
+// keyText returns the text of a value that is neither a call nor a tuple.
 func keyText(key pickle.Value) string {
 	switch key := key.(type) {
 	case nil:
@@ -51,13 +51,14 @@ func keyText(key pickle.Value) string {
 		return string(key)
 	case pickle.Global:
 		return key.String()
-	case skip:
+	case skipReason:
 		return "<" + string(key) + ">"
 	}
 	return "<object>"
 }
 
-// floatText keeps a whole number a float for a reader in Python.
+// floatText formats a float. It adds ".0" to a whole number, so that Python reads
+// it back as a float.
 func floatText(x float64) string {
 	if math.IsInf(x, 0) || math.IsNaN(x) {
 		return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(x, 'g', -1, 64), "+"))

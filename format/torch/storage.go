@@ -41,27 +41,28 @@ var storageTypes = map[string]format.DType{
 type storage struct {
 	key   string
 	dtype format.DType
-	// at gets its length from the pickle, and its place from the layout.
+	// at is where the bytes are. The pickle gives only the length; the zip or legacy
+	// parser fills in the rest.
 	at format.Span
-	// user is the first tensor found to use the storage, for messages.
-	user *string
+	// firstTensor names the first tensor that uses the storage, for error messages.
+	firstTensor *string
 }
 
 func (s *storage) String() string {
-	if s.user != nil {
-		return fmt.Sprintf("tensor %q", *s.user)
+	if s.firstTensor != nil {
+		return fmt.Sprintf("tensor %q", *s.firstTensor)
 	}
 	return fmt.Sprintf("storage %q", s.key)
 }
 
-// storageRef is one mention of a storage, or of a part of it.
+// storageRef is one reference in the pickle to a storage, or to a part of it.
 type storageRef struct {
 	*storage
 	dtype          format.DType
 	offset, length int64 // in bytes
 }
 
-// checkpoint is what a pickle says, before its storages have been found.
+// checkpoint is a parsed pickle whose storages may not have been located yet.
 type checkpoint struct {
 	*contents
 	storages map[string]*storage
@@ -112,7 +113,8 @@ func (c *checkpoint) resolve(id pickle.Value) (pickle.Value, error) {
 	return ref, nil
 }
 
-// storage returns the storage with a key. Its first mention defines it.
+// storage returns the storage with the given key. The first reference to a key
+// sets its type and length.
 func (c *checkpoint) storage(key string, dtype format.DType, length int64) *storage {
 	if c.storages[key] == nil {
 		c.storages[key] = &storage{key: key, dtype: dtype, at: format.Span{Length: length}}
@@ -121,7 +123,8 @@ func (c *checkpoint) storage(key string, dtype format.DType, length int64) *stor
 	return c.storages[key]
 }
 
-// byteCount converts a number of elements, leaving room to add a few such counts.
+// byteCount converts a number of elements to bytes. It limits the result so that
+// the sum of a few such counts cannot overflow.
 func byteCount(elements pickle.Value, dtype format.DType) (int64, bool) {
 	n, ok := elements.(int64)
 	if !ok || n < 0 || n > math.MaxInt64/4/dtype.Size() {
@@ -130,7 +133,7 @@ func byteCount(elements pickle.Value, dtype format.DType) (int64, bool) {
 	return n * dtype.Size(), true
 }
 
-// container returns the index, once every storage has its place.
+// container returns the finished index. Every storage must have been located.
 func (c *checkpoint) container(bigEndian bool) *format.Container {
 	for i, storage := range c.backing {
 		tensor := &c.Tensors[i]
@@ -138,12 +141,13 @@ func (c *checkpoint) container(bigEndian bool) *format.Container {
 		tensor.Data.Offset += storage.at.Offset
 		tensor.BigEndian = bigEndian && tensor.DType.Size() > 1
 	}
-	markTies(c.Tensors)
+	markTiedTensors(c.Tensors)
 	return c.Container
 }
 
-// markTies finds the tensors that are the same view of the same bytes.
-func markTies(tensors []format.Tensor) {
+// markTiedTensors sets SameAs on each tensor that is the same view of the same
+// bytes as an earlier one.
+func markTiedTensors(tensors []format.Tensor) {
 	type identity struct {
 		data   format.Span
 		dtype  format.DType
@@ -158,7 +162,7 @@ func markTies(tensors []format.Tensor) {
 		t := &tensors[i]
 		id := identity{t.Data, t.DType, fmt.Sprint(t.Shape, t.Strides)}
 		t.SameAs = first[id]
-		// A name that two tensors have would not say which is meant.
+		// SameAs must be unambiguous, so it never gives a name that two tensors share.
 		if t.SameAs == "" && t.Data.Length > 0 && uses[t.Name] == 1 {
 			first[id] = t.Name
 		}

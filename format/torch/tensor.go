@@ -27,8 +27,8 @@ const (
 	argFlagsV3 = 7
 )
 
-// rebuild returns the *tensor that the arguments describe, or why it is skipped.
-// dtype is empty when it is the storage's.
+// rebuild returns the *tensor that the arguments describe, or a skipReason. dtype
+// is empty if the tensor has the type of its storage.
 func rebuild(args []pickle.Value, dtype string, flags pickle.Value) (pickle.Value, error) {
 	ref, ok := at(args, argStorage).(*storageRef)
 	if !ok {
@@ -37,11 +37,11 @@ func rebuild(args []pickle.Value, dtype string, flags pickle.Value) (pickle.Valu
 	t := &tensor{Tensor: format.Tensor{DType: ref.dtype}, storage: ref.storage}
 	if dtype != "" {
 		if t.DType, ok = dtypeNamed(dtype); !ok {
-			return skip("a tensor of type torch." + dtype), nil
+			return skipReason("a tensor of type torch." + dtype), nil
 		}
 	}
 	if flags, ok := flags.(*pickle.Dict); ok && len(flags.Entries) > 0 {
-		return skip("a tensor whose conjugation or negation is pending"), nil
+		return skipReason("a tensor whose conjugation or negation is pending"), nil
 	}
 	if err := t.locate(ref, args); err != nil {
 		return nil, err
@@ -60,7 +60,8 @@ func dtypeNamed(name string) (format.DType, bool) {
 	return dtype, ok && dtype.Kind() != format.KindPacked
 }
 
-// locate sets the shape, strides and span. It counts a packed byte as one element.
+// locate sets the shape, strides and span. For a packed type it counts bytes and
+// not elements, as PyTorch does; unpackShape corrects that afterwards.
 func (t *tensor) locate(ref *storageRef, args []pickle.Value) (err error) {
 	item := t.DType
 	if item.Kind() == format.KindPacked {
@@ -80,13 +81,13 @@ func (t *tensor) locate(ref *storageRef, args []pickle.Value) (err error) {
 	if dense, err := format.ByteSize(item, t.Shape); err != nil || dense == 0 {
 		return err
 	}
-	elements, ok := reach(t.Shape, strides, (ref.length-offset)/item.Size())
+	elements, ok := spanElements(t.Shape, strides, (ref.length-offset)/item.Size())
 	if !ok {
 		return bounds.Corruptf("out of range: shape %v of %s with strides %v at byte %d, in a storage of %d bytes",
 			t.Shape, t.DType, strides, offset, ref.length)
 	}
 	t.Data = format.Span{Offset: ref.offset + offset, Length: elements * item.Size()}
-	t.Strides = simplify(t.Shape, strides)
+	t.Strides = normalizeStrides(t.Shape, strides)
 	return nil
 }
 
@@ -110,9 +111,9 @@ func sizes(value pickle.Value, what string) ([]int64, error) {
 	return result, nil
 }
 
-// reach returns how many elements lie from the first to the furthest of a view
-// that is not empty, and whether there is room for them.
-func reach(shape, strides []int64, room int64) (int64, bool) {
+// spanElements returns how many elements of the storage a non-empty view spans,
+// from its first to its last, and whether that is at most room.
+func spanElements(shape, strides []int64, room int64) (int64, bool) {
 	elements := int64(1)
 	for axis, length := range shape {
 		if length > 1 && strides[axis] > (room-elements)/(length-1) {
@@ -123,9 +124,10 @@ func reach(shape, strides []int64, room int64) (int64, bool) {
 	return elements, elements <= room
 }
 
-// simplify returns nil for C order. PyTorch puts any number in the stride of an
-// axis of length one, so that is replaced by C order's.
-func simplify(shape, strides []int64) []int64 {
+// normalizeStrides returns nil for C order, and otherwise strides, which it may
+// change. PyTorch allows any stride for an axis of length one, so such a stride is
+// replaced by that of C order.
+func normalizeStrides(shape, strides []int64) []int64 {
 	dense, inOrder := int64(1), true
 	for axis, length := range slices.Backward(shape) {
 		if length == 1 {
@@ -140,10 +142,10 @@ func simplify(shape, strides []int64) []int64 {
 	return strides
 }
 
-// unpackShape counts the elements of a packed type, where PyTorch counts bytes.
+// unpackShape converts the last axis of a packed type from bytes to elements.
 func (t *tensor) unpackShape() pickle.Value {
 	if len(t.Shape) == 0 || t.Strides != nil {
-		return skip(fmt.Sprintf("a strided or scalar tensor of type %s", t.DType))
+		return skipReason(fmt.Sprintf("a strided or scalar tensor of type %s", t.DType))
 	}
 	perByte, _ := t.DType.Block()
 	t.Shape[len(t.Shape)-1] *= perByte

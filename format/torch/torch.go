@@ -18,11 +18,11 @@ import (
 
 const formatName = "torch"
 
-// ErrNoPickle is Parse's answer to a zip file that is not a checkpoint.
+// ErrNoPickle is returned by Parse for a zip file that is not a checkpoint.
 var ErrNoPickle = fmt.Errorf("a zip archive without data.pkl: %w", format.ErrUnsupported)
 
-// Match reports whether a file that starts with head may be a checkpoint, as
-// any zip file may.
+// Match reports whether a file that starts with head may be a checkpoint. It is
+// true for every zip file.
 func Match(head []byte) bool { return ziparchive.Match(head) || matchLegacy(head) }
 
 // Parse indexes a checkpoint.

@@ -33,7 +33,7 @@ type zipFile struct {
 func parseZip(file io.ReaderAt, size int64) (*format.Container, error) {
 	archive, err := ziparchive.Read(file, size)
 	if cut, ok := errors.AsType[*ziparchive.CutError](err); ok {
-		return nil, explainCut(file, size, cut)
+		return nil, describeTruncation(file, size, cut)
 	} else if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func parseZip(file io.ReaderAt, size int64) (*format.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	z.announce(pickleName, byteOrderName)
+	z.prefetch(pickleName, byteOrderName)
 	c, err := z.checkpoint()
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func parseZip(file io.ReaderAt, size int64) (*format.Container, error) {
 		return nil, err
 	}
 	for _, storage := range c.inOrder {
-		if err := z.place(storage); err != nil {
+		if err := z.locateStorage(storage); err != nil {
 			return nil, fmt.Errorf("%v: %w", storage, err)
 		}
 	}
@@ -115,8 +115,8 @@ func (z *zipFile) find(name string) (int, error) {
 	return -1, nil
 }
 
-// announce has members fetched side by side.
-func (z *zipFile) announce(names ...string) {
+// prefetch starts to fetch the named members in parallel.
+func (z *zipFile) prefetch(names ...string) {
 	for _, name := range names {
 		if i, ok := z.byName[name]; ok && z.Members[i].StoredSize <= format.MaxHeaderBytes {
 			bounds.WillNeed(z.file, z.Members[i].Offset, z.Members[i].StoredSize+headerSlack)
@@ -149,7 +149,8 @@ func (z *zipFile) checkpoint() (*checkpoint, error) {
 	return c, nil
 }
 
-// isBigEndian is false for a file too old to say, as it is for torch.load.
+// isBigEndian reads the byteorder member. An old file has none, and is then
+// little-endian, as it is for torch.load.
 func (z *zipFile) isBigEndian() (bool, error) {
 	i, err := z.find(byteOrderName)
 	if i < 0 {
@@ -162,7 +163,7 @@ func (z *zipFile) isBigEndian() (bool, error) {
 	return string(order) == "big", err
 }
 
-func (z *zipFile) place(s *storage) error {
+func (z *zipFile) locateStorage(s *storage) error {
 	name := storageFolder + s.key
 	switch i, err := z.find(name); {
 	case err != nil:

@@ -1,5 +1,5 @@
-// Package bounds checks the ranges that a header declares against the file, and
-// words the defects that all formats share.
+// Package bounds checks the ranges that a header declares against the file's size.
+// It also builds the error messages that all formats share.
 package bounds
 
 import (
@@ -22,7 +22,8 @@ func Corruptf(message string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(message, args...), format.ErrCorrupt)
 }
 
-// Limit returns an error if a count of things, such as "tensors", passes its limit.
+// Limit returns an error that wraps format.ErrLimit if count exceeds limit. things
+// names what was counted, such as "tensors".
 func Limit(count, limit uint64, things string) error {
 	if count > limit {
 		return fmt.Errorf("%d %s, and at most %d are allowed: %w", count, things, limit, format.ErrLimit)
@@ -30,19 +31,24 @@ func Limit(count, limit uint64, things string) error {
 	return nil
 }
 
-// CutInTensor is the error of a file that ends within the named tensor.
+// CutInTensor returns the error for a file that is truncated within the named
+// tensor.
 func CutInTensor(name string, missing int64) error {
 	return Corruptf("the file is cut short in tensor %q: %d bytes are missing", name, missing)
 }
 
-// CutInHeader is the error of a file that ends before it has said how long it is.
+// CutInHeader returns the error for a file that is truncated within its header.
+// The full length is then unknown, so missing is a lower bound.
 func CutInHeader(missing int64) error {
 	return Corruptf("the file is cut short in its header: at least %d bytes are missing", missing)
 }
 
-// Check verifies that ranges, which it sorts, lie apart from each other between
-// start and size. padding is the longest gap that a writer leaves: it tells a
-// file that was cut short from an offset that is wrong.
+// Check sorts ranges, and verifies that they lie between start and size and do not
+// overlap.
+//
+// padding is the longest gap that the format's writers leave between tensors. It
+// only chooses the message for a range that ends past the file. After a longer gap
+// the offset is reported as wrong, and otherwise the file as truncated.
 func Check(ranges []Range, start, size, padding int64) error {
 	slices.SortStableFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Offset, b.Offset) })
 	previous, end := "", start
@@ -57,20 +63,21 @@ func Check(ranges []Range, start, size, padding int64) error {
 		case r.Offset-end > padding:
 			return Corruptf("tensor %q is out of range: it ends at offset %d, the file has %d bytes", r.Name, r.Offset+r.Length, size)
 		default:
-			return CutInTensor(r.Name, furthest(ranges[i:])-size)
+			return CutInTensor(r.Name, maxEnd(ranges[i:])-size)
 		}
 	}
 	return nil
 }
 
-func furthest(ranges []Range) (end int64) {
+func maxEnd(ranges []Range) (end int64) {
 	for _, r := range ranges {
 		end = max(end, r.Offset+r.Length)
 	}
 	return end
 }
 
-// ReadAt fills p. Unlike a bare ReadAt, it never fails for reaching the end exactly.
+// ReadAt fills p or fails. It ignores the io.EOF that an io.ReaderAt may return
+// when p ends exactly at the end of the file.
 func ReadAt(file io.ReaderAt, p []byte, off int64) error {
 	if n, err := file.ReadAt(p, off); n < len(p) {
 		return err
@@ -78,7 +85,7 @@ func ReadAt(file io.ReaderAt, p []byte, off int64) error {
 	return nil
 }
 
-// WillNeed announces a read, if the file has any use for the news.
+// WillNeed asks the file to prefetch a range, if it is a format.Prefetcher.
 func WillNeed(file io.ReaderAt, off, n int64) {
 	if prefetcher, ok := file.(format.Prefetcher); ok && n > 0 {
 		prefetcher.WillNeed(off, n)

@@ -1,8 +1,8 @@
 // Package cursor reads the fields of a binary header in order.
 //
-// The first failure sticks: later reads return zeros, so a parser checks Err
-// once a record and before it acts on a value. Errors give the offset, what was
-// expected and what was found.
+// A Cursor keeps its first error, and later reads return zeros. So a parser need
+// only check Err once for each record, and before it acts on a value. Errors give
+// the offset, what was expected and what was found.
 package cursor
 
 import (
@@ -13,18 +13,19 @@ import (
 	"ndfs/format"
 )
 
-// Reads start small, since a header may be followed by data that nobody wants,
-// and grow while the parser keeps reading on, to save round trips.
+// Reads start small, because the bytes after a header may be tensor data that
+// the parser skips. They grow while it reads sequentially, to save round trips.
 const (
 	firstRead = 512
 	growth    = 8
 	maxRead   = 4 << 20
-	// maxStride is the longest skip past the last read that still counts as
-	// reading on, as through a list of strings.
-	maxStride = 64
+	// maxSequentialSkip is the longest skip past the buffer that still counts as
+	// sequential reading. Skipping through a list of strings is an example.
+	maxSequentialSkip = 64
 )
 
-// Cursor is a position in a file.
+// Cursor is a position in a file, with a read buffer. It is not safe for
+// concurrent use.
 type Cursor struct {
 	// Order is little-endian unless changed.
 	Order binary.ByteOrder
@@ -52,13 +53,13 @@ func (c *Cursor) Remaining() int64 { return c.size - c.pos }
 // Err returns the first failure.
 func (c *Cursor) Err() error { return c.err }
 
-// Failf records a defect at an offset, unless a failure came first. kind is one
-// of package format's errors.
+// Failf records an error at an offset, unless the cursor has one already. kind is
+// one of package format's errors.
 func (c *Cursor) Failf(kind error, at int64, message string, args ...any) {
 	c.Fail(at, fmt.Errorf("%s: %w", fmt.Sprintf(message, args...), kind))
 }
 
-// Fail is Failf for an error that already has its kind.
+// Fail is Failf for an error that already wraps one of package format's errors.
 func (c *Cursor) Fail(at int64, err error) {
 	if c.err == nil {
 		c.err = fmt.Errorf("offset %d: %w", at, err)
@@ -81,8 +82,9 @@ func (c *Cursor) Skip(n int64, what string) bool {
 	return true
 }
 
-// Bytes returns the next n bytes, valid until the next call, or nil on failure.
-// The caller bounds n.
+// Bytes returns the next n bytes, or nil on failure. They are part of the cursor's
+// buffer, and are valid until the next read. Bytes may allocate n bytes, so the
+// caller must limit an n that comes from the file.
 func (c *Cursor) Bytes(n int64, what string) []byte {
 	at := c.pos
 	if !c.Skip(n, what) {
@@ -94,10 +96,11 @@ func (c *Cursor) Bytes(n int64, what string) []byte {
 	return c.window[at-c.windowAt:][:n]
 }
 
+// fill replaces the buffer with at least n bytes from offset at.
 func (c *Cursor) fill(at, n int64) bool {
 	length := int64(firstRead)
-	if held := int64(len(c.window)); at <= c.windowAt+held+maxStride {
-		length = max(length, min(held*growth, c.MaxRead))
+	if buffered := int64(len(c.window)); at <= c.windowAt+buffered+maxSequentialSkip {
+		length = max(length, min(buffered*growth, c.MaxRead))
 	}
 	length = min(max(length, n), c.size-at)
 	if int64(cap(c.window)) < length {

@@ -48,7 +48,7 @@ func parseDictionary(text string) (dictionary, error) {
 	return dict, s.err
 }
 
-// scanner consumes tokens. Its first failure sticks.
+// scanner consumes tokens. It keeps its first error.
 type scanner struct {
 	rest string
 	err  error
@@ -75,7 +75,7 @@ func (s *scanner) expect(token string) {
 	}
 }
 
-// items reads a list up to its closing bracket, with or without a last comma.
+// items reads a list up to its closing bracket. A trailing comma is allowed.
 func (s *scanner) items(closing string, item func()) {
 	for s.err == nil && !s.accept(closing) {
 		item()

@@ -18,8 +18,8 @@ import (
 // Magic starts every array.
 const Magic = "\x93NUMPY"
 
-// dictionaryBytes is how much of a header is parsed. Only the fields of a
-// structured type, which is refused, make a longer one; the rest is padding.
+// dictionaryBytes is how much of a header is parsed. The rest is padding, unless
+// the header lists the fields of a structured type, which is refused anyway.
 const dictionaryBytes = 64 << 10
 
 // Header is the text before an array, not yet interpreted.
@@ -72,8 +72,9 @@ func lengthWidth(start []byte) (int64, error) {
 	return 4, nil
 }
 
-// Tensor returns the array that the header describes. The caller checks that
-// its span exists. A sound array of another type than numbers is ErrUnsupported.
+// Tensor returns the array that the header describes. The caller must check that
+// its span fits in the file. A valid array whose elements are not numbers gives
+// format.ErrUnsupported.
 func (h Header) Tensor(name string) (format.Tensor, error) {
 	dict, err := parseDictionary(string(h.text))
 	if err != nil {
@@ -98,7 +99,8 @@ func (h Header) Tensor(name string) (format.Tensor, error) {
 	return tensor, nil
 }
 
-// fortranStrides returns nil where C order is the same.
+// fortranStrides returns the strides of Fortran order, or nil if C order is the
+// same for this shape.
 func fortranStrides(shape []int64) []int64 {
 	strides := make([]int64, len(shape))
 	elements := int64(1)

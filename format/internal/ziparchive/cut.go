@@ -18,19 +18,19 @@ const (
 	descriptorMagic = "PK\x07\x08"
 	zip64Tag        = 1
 
-	// The walk only improves a message, so it gives up early.
+	// FindCut only improves an error message, so its work is limited.
 	maxWalked   = 10_000
 	searchBytes = 16 << 20
 	searchStep  = 64 << 10
 )
 
-// CutError describes an archive without a directory, as a download that was
-// interrupted leaves it. It wraps format.ErrCorrupt.
+// CutError describes a truncated archive, which has lost its central directory. An
+// interrupted download leaves such a file. It wraps format.ErrCorrupt.
 type CutError struct {
-	// Whole holds the members before the cut, for Open.
+	// Whole lists the uncompressed members that are complete. They can be opened.
 	Whole *Archive
-	// Member is the one in which the file ends, and Missing how many of its
-	// bytes are absent. They are unset if the walk could not tell.
+	// Member is the member in which the file ends, and Missing is how many of its
+	// bytes are absent. Both are unset if FindCut could not tell.
 	Member  string
 	Missing int64
 }
@@ -45,10 +45,12 @@ func (e *CutError) Error() string {
 
 func (e *CutError) Unwrap() error { return format.ErrCorrupt }
 
-// FindCut walks the local headers of an archive without a directory, and
-// returns a *CutError or the file's own error. A streaming writer such as
-// PyTorch leaves sizes out of those headers: sizeOf, unless nil, supplies the
-// stored sizes that it knows, and the ends of small members are searched for.
+// FindCut finds where an archive was truncated, by walking its local headers. It
+// returns a *CutError, or the error of a failed read.
+//
+// A streaming writer such as PyTorch leaves the sizes out of those headers.
+// FindCut then asks sizeOf, which may be nil, for a member's stored size. Failing
+// that, it searches a limited number of bytes for the member's end.
 func FindCut(file io.ReaderAt, size int64, sizeOf func(name string) (int64, bool)) error {
 	w := walk{Cursor: cursor.New(file, size), sizeOf: sizeOf, budget: searchBytes}
 	w.cut.Whole = &Archive{file: file, size: size}
@@ -71,7 +73,7 @@ type walk struct {
 	failure error
 }
 
-// next passes over one member, and reports whether it was whole.
+// next skips one member, and reports whether it was complete.
 func (w *walk) next() bool {
 	var header [localHeaderBytes]byte
 	copy(header[:], w.Bytes(localHeaderBytes, "a header"))
@@ -112,7 +114,8 @@ func declaredSize(header, extra []byte) int64 {
 	return -1
 }
 
-// streamedSize looks for the descriptor that follows a member and gives its length.
+// streamedSize returns the stored size of a member whose local header lacks it.
+// The size is in the data descriptor that follows the member.
 func (w *walk) streamedSize(name string) (int64, bool) {
 	if w.sizeOf != nil {
 		if stored, ok := w.sizeOf(name); ok {
@@ -135,7 +138,8 @@ func (w *walk) streamedSize(name string) (int64, bool) {
 	return 0, false
 }
 
-// skipDescriptor passes over 16 bytes, or the 24 of zip64 if no header follows those.
+// skipDescriptor skips a data descriptor. That is 16 bytes long, or 24 in zip64.
+// The longer form is assumed if no header follows the first 16 bytes.
 func (w *walk) skipDescriptor() bool {
 	var next [2]byte
 	if !w.Skip(16, "a descriptor") || w.Remaining() < int64(len(next)) {

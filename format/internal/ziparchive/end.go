@@ -21,9 +21,10 @@ const (
 
 var le = binary.LittleEndian
 
-// weighDirectory refuses a directory that is over the limits before archive/zip
-// allocates for it, and announces the rest, which that package reads piecemeal.
-func weighDirectory(file io.ReaderAt, size int64) error {
+// checkDirectorySize refuses a central directory that is over the limits, before
+// archive/zip allocates memory for it. It also prefetches the directory, because
+// archive/zip reads it in small pieces.
+func checkDirectorySize(file io.ReaderAt, size int64) error {
 	at, err := findEnd(file, size)
 	if err != nil {
 		return err
@@ -45,8 +46,8 @@ func weighDirectory(file io.ReaderAt, size int64) error {
 
 // findEnd returns the offset of the end record, which a comment may follow.
 func findEnd(file io.ReaderAt, size int64) (int64, error) {
-	for _, reach := range []int64{1024, endBytes + math.MaxUint16} {
-		tail := make([]byte, min(reach, size))
+	for _, tailBytes := range []int64{1024, endBytes + math.MaxUint16} {
+		tail := make([]byte, min(tailBytes, size))
 		start := size - int64(len(tail))
 		if err := bounds.ReadAt(file, tail, start); err != nil {
 			return 0, err

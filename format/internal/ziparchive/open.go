@@ -39,12 +39,12 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 	r.length += int64(n)
 	r.crc = crc32.Update(r.crc, crc32.IEEETable, p[:n])
 	m := r.member
-	_, garbled := errors.AsType[flate.CorruptInputError](err)
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	ended := errors.Is(err, io.EOF)
 	switch {
 	case r.length > m.Size:
 		return 0, bounds.Corruptf("member %q inflates past its declared size of %d bytes", m.Name, m.Size)
-	case garbled, err == io.ErrUnexpectedEOF: //nolint:errorlint // a wrapped one is the store's, not flate's
+	case corrupt, err == io.ErrUnexpectedEOF: //nolint:errorlint // a wrapped one is the store's, not flate's
 		return 0, bounds.Corruptf("member %q cannot be inflated: %v", m.Name, err)
 	case ended && r.length < m.Size:
 		return 0, bounds.Corruptf("member %q holds %d bytes, not the %d declared", m.Name, r.length, m.Size)

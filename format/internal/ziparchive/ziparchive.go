@@ -27,10 +27,11 @@ const (
 	maxRatio = 1032
 )
 
-// Archive is the table of contents of a zip file.
+// Archive is the table of contents of a zip file. Its Open method reads from the
+// file that was given to Read, so that file must stay open.
 type Archive struct {
-	// Members are in the directory's order, without folders. They lie within
-	// the file and apart from each other.
+	// Members are in the directory's order, without folders. They lie within the
+	// file and do not overlap.
 	Members []format.Member
 	// Skipped are the members that are encrypted, or compressed in a rare way.
 	Skipped []format.Skipped
@@ -44,7 +45,7 @@ func Match(head []byte) bool {
 	return bytes.HasPrefix(head, []byte(localMagic)) || bytes.HasPrefix(head, []byte(endMagic))
 }
 
-// FirstName returns the name of the first member, as far as head holds it.
+// FirstName returns the name of the first member, or as much of it as head holds.
 func FirstName(head []byte) string {
 	if len(head) < localHeaderBytes || !bytes.HasPrefix(head, []byte(localMagic)) {
 		return ""
@@ -53,9 +54,9 @@ func FirstName(head []byte) string {
 	return string(name[:min(len(name), int(le.Uint16(head[26:])))])
 }
 
-// Read lists an archive. One that has lost its end gives a *CutError.
+// Read lists an archive. A truncated archive gives a *CutError.
 func Read(file io.ReaderAt, size int64) (*Archive, error) {
-	if err := weighDirectory(file, size); err != nil {
+	if err := checkDirectorySize(file, size); err != nil {
 		return nil, err
 	}
 	source := &directorySource{ReaderAt: file}
@@ -73,15 +74,17 @@ func Read(file io.ReaderAt, size int64) (*Archive, error) {
 			return nil, fmt.Errorf("member %q: %w", entry.Name, err)
 		}
 	}
-	if err := checkApart(archive.Members); err != nil {
+	if err := checkNoOverlap(archive.Members); err != nil {
 		return nil, err
 	}
 	return archive, nil
 }
 
-// directorySource is the file as archive/zip sees it. That package tells where
-// a member lies only by reading its local header, so once the directory is
-// listed, every header reads as one without a name, at no cost.
+// directorySource is the file as archive/zip sees it. That package reveals a
+// member's offset only through DataOffset, which reads the local header and so
+// would cost a round trip. Once listed is set, every read therefore returns an
+// empty local header without touching the file. DataOffset then returns the
+// header's offset plus localHeaderBytes.
 type directorySource struct {
 	io.ReaderAt
 	listed  bool
@@ -146,7 +149,7 @@ func whyUnreadable(flags, method uint16) string {
 	return ""
 }
 
-func checkApart(members []format.Member) error {
+func checkNoOverlap(members []format.Member) error {
 	byOffset := func(a, b format.Member) int { return cmp.Compare(a.Offset, b.Offset) }
 	if !slices.IsSortedFunc(members, byOffset) {
 		members = slices.SortedStableFunc(slices.Values(members), byOffset)

@@ -7,8 +7,8 @@ import (
 	"ndfs/format/internal/cursor"
 )
 
-// maxOpcodes bounds memory, since an opcode of one byte can cost fifty. It is
-// enough for about a million tensors.
+// maxOpcodes bounds memory, since an opcode of one byte can allocate fifty bytes.
+// It is enough for about a million tensors.
 const maxOpcodes = 32 << 20
 
 // Load reads one pickle and leaves the cursor just after it. resolve may be nil
@@ -34,8 +34,9 @@ func Load(in *cursor.Cursor, resolve Resolver) (Value, error) {
 	return nil, in.Err()
 }
 
-// machine is the pickle stack machine. As with its cursor, the first failure
-// sticks, and the operation under way carries on harmlessly with nil values.
+// machine is the pickle stack machine. Its cursor keeps the first error. The
+// current operation then continues with nil values, so it needs no error checks,
+// and Load stops before the next one.
 type machine struct {
 	in        *cursor.Cursor
 	start, at int64 // of the pickle, and of the current opcode
@@ -91,7 +92,7 @@ func (m *machine) popMark() []Value {
 	return values
 }
 
-func (m *machine) recall(index uint64) {
+func (m *machine) pushMemo(index uint64) {
 	value, ok := m.memo[index]
 	if !ok {
 		m.corrupt("the pickle recalls value %d, which it never stored", index)
@@ -141,7 +142,7 @@ func (m *machine) call(parts []Value) {
 	m.push(&Object{Callable: parts[0], Args: args.Items})
 }
 
-// classicInstance is how Python 2 stores an instance of an old-style class.
+// classicInstance reads an instance of one of Python 2's old-style classes.
 func (m *machine) classicInstance() {
 	parts := m.popMark()
 	if len(parts) == 0 {

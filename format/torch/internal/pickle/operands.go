@@ -27,7 +27,8 @@ func (m *machine) number(width int64) (n uint64) {
 	return n
 }
 
-// length reads the size of what follows, and holds it to the pickle's limit.
+// length reads the size of what follows. It fails if the pickle would then be
+// longer than format.MaxHeaderBytes.
 func (m *machine) length(width int64) int64 {
 	n := m.number(width)
 	if n > uint64(format.MaxHeaderBytes-(m.at-m.start)) {
@@ -37,8 +38,11 @@ func (m *machine) length(width int64) int64 {
 	return int64(n)
 }
 
-// counted reads a length and that many bytes, valid until the next read.
-func (m *machine) counted(width int64) []byte { return m.in.Bytes(m.length(width), "the pickle") }
+// lengthPrefixed reads a length and that many bytes, which are valid until the
+// next read.
+func (m *machine) lengthPrefixed(width int64) []byte {
+	return m.in.Bytes(m.length(width), "the pickle")
+}
 
 func (m *machine) line() string {
 	var text []byte

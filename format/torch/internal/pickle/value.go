@@ -1,9 +1,9 @@
-// Package pickle reads a Python pickle as inert data.
+// Package pickle reads a Python pickle as plain data.
 //
-// Nothing is imported or run: where Python would call a class or function, the
+// Nothing is imported or run. Where Python would call a class or function, the
 // result is an Object that records the call. Time and memory are linear in the
-// pickle's length. The values form a graph, which may be deep, share its parts
-// and have cycles, so whoever walks it must bound the walk.
+// pickle's length. The values form a graph, which may be deep, share its parts and
+// have cycles, so code that walks it must limit its own work.
 package pickle
 
 // Value is nil, bool, int64, *big.Int, float64, string (Python 2's str too),
@@ -33,7 +33,8 @@ type Dict struct{ Entries []Entry }
 // Entry is one key of a dictionary.
 type Entry struct{ Key, Value Value }
 
-// Object is a call that was not made, and what was then put into its result.
+// Object records a call that Python would make, with the state, items and entries
+// that the pickle then adds to the result.
 type Object struct {
 	Callable Value
 	Args     []Value
@@ -42,6 +43,7 @@ type Object struct {
 	Dict
 }
 
-// A subclass of list or dict is filled as its base is.
+// Object embeds List and Dict, so these methods let the machine fill a subclass of
+// list or dict in the same way as its base.
 func (l *List) list() *List { return l }
 func (d *Dict) dict() *Dict { return d }
