@@ -1,11 +1,13 @@
 // Package accel keeps copies of bytes in GPU memory, for other processes to map.
 //
-// A copy is one CUDA allocation, held as a file descriptor that can be passed
-// over a Unix socket and imported with cuMemImportFromShareableHandle. Only a
-// child process loads the driver, when it is first needed, so a fault there
-// costs the uploads under way and nothing else. Memory cannot be taken back
-// from a process that maps it, so a copy counts against the budget until its
-// last lease is released.
+// A copy is one CUDA allocation, held as a file descriptor. The descriptor can be
+// passed over a Unix socket and imported with cuMemImportFromShareableHandle.
+//
+// The driver is loaded only in a child process, which starts when it is first
+// needed. A crash in the driver therefore fails only the uploads in progress.
+//
+// Memory cannot be taken back from a process that maps it, so a copy counts
+// against the budget until its last lease is released.
 package accel
 
 import (
@@ -20,7 +22,8 @@ import (
 	"ndfs/internal/fdconn"
 )
 
-// UUID names a GPU in every process, whatever CUDA_VISIBLE_DEVICES makes of its number.
+// UUID identifies a GPU. Unlike a device number, it is the same in every process,
+// whatever CUDA_VISIBLE_DEVICES is.
 type UUID [16]byte
 
 // String returns the form that nvidia-smi prints.
@@ -50,9 +53,9 @@ type Device struct {
 	Unusable error
 }
 
-// Probe returns the driver's CUDA version and the GPUs, cuda:0 first, or why
-// there are none. It loads the driver into the calling process, so it is for
-// commands and not for a daemon.
+// Probe returns the driver's CUDA version and the GPUs, starting with cuda:0. It
+// loads the driver into the calling process, so a long-running daemon should not
+// call it.
 func Probe() (version string, devices []Device, err error) {
 	version, found, err := cuda.Probe()
 	for _, d := range found {
@@ -64,21 +67,25 @@ func Probe() (version string, devices []Device, err error) {
 // RunHelper is the main function of the child process. See Options.HelperArgs.
 func RunHelper() error { return helper.Serve() }
 
-// Limits on the ranges of one put: from the start of the first to the end of
-// the last, and how many different files they name.
+// Limits on one call of a Feed's put function. MaxPutBytes limits the distance in
+// the copy from the start of the first range to the end of the last. MaxPutFiles
+// limits how many different files the ranges name.
 const (
 	MaxPutBytes = helper.ChunkBytes
 	MaxPutFiles = fdconn.MaxFiles
 )
 
-// Range says that Length bytes at Offset in File belong At a place in a copy.
+// Range says that Length bytes at Offset in File go to offset At in a copy.
 type Range struct {
 	File               *os.File
 	Offset, Length, At int64
 }
 
-// Feed passes the bytes of a copy to put; whatever it leaves out is zero. The
-// ranges of one call ascend, and no other call's lie between them. Put returns
-// once it has read the files, which is before the bytes reach the device, and
-// many calls at once keep the bus busy. Only if Feed returns nil is the copy used.
+// Feed supplies the bytes of a copy by calling put. Bytes that it does not supply
+// are zero. The copy is used only if Feed returns nil.
+//
+// The ranges of one call must be in ascending order of At, and no range of another
+// call may lie between them. put returns once it has read the files, which the
+// Feed may then close. The bytes reach the device later. Call put from many
+// goroutines at once to keep the bus busy.
 type Feed func(ctx context.Context, put func([]Range) error) error

@@ -8,9 +8,10 @@ import (
 
 func (e *entry) idle() bool { return e.Leases == 0 && !e.Held }
 
-// admit charges a new copy to the budget, with one lease for its uploader. It
-// returns nil if the copy exists. A copy that cannot fit evicts nothing.
-func (s *Stager) admit(id ID, size, budget int64) (*entry, error) {
+// reserve adds an entry for a new copy and charges it to the budget, with one
+// lease for the uploader. It returns nil if the copy exists already. If the copy
+// cannot fit, it fails without evicting anything.
+func (s *Stager) reserve(id ID, size, budget int64) (*entry, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.find(id) != nil {
@@ -22,11 +23,12 @@ func (s *Stager) admit(id ID, size, budget int64) (*entry, error) {
 			bytesText(size), bytesText(budget), bytesText(busy))
 	}
 	s.evict(id.Device, busy+idle+size-budget)
-	e := &entry{Copy: Copy{ID: id, Bytes: size, Leases: 1}, settled: make(chan struct{})}
+	e := &entry{Copy: Copy{ID: id, Bytes: size, Leases: 1}, uploadDone: make(chan struct{})}
 	s.entries = append(s.entries, e)
 	return e, nil
 }
 
+// usage returns the bytes of a device's copies. The caller holds s.mu.
 func (s *Stager) usage(device UUID) (busy, idle int64) {
 	for _, e := range s.entries {
 		switch {
@@ -40,12 +42,13 @@ func (s *Stager) usage(device UUID) (busy, idle int64) {
 	return busy, idle
 }
 
-// evict frees idle copies, the longest idle first, until they come to n bytes.
+// evict frees at least n bytes of idle copies if it can, the least recently used
+// first. The caller holds s.mu.
 func (s *Stager) evict(device UUID, n int64) {
 	for n > 0 {
 		var oldest *entry
 		for _, e := range s.entries {
-			if e.Device == device && e.idle() && (oldest == nil || e.used.Before(oldest.used)) {
+			if e.Device == device && e.idle() && (oldest == nil || e.lastUsed.Before(oldest.lastUsed)) {
 				oldest = e
 			}
 		}
@@ -57,9 +60,10 @@ func (s *Stager) evict(device UUID, n int64) {
 	}
 }
 
-// yield evicts n bytes that are within the budget, because other programs have
-// filled the device. It reports false, and evicts nothing, if it has not that many.
-func (s *Stager) yield(device UUID, n int64) bool {
+// evictForSpace evicts n bytes although the budget is not exceeded. It is used
+// when other programs have filled the device. If fewer than n bytes are idle, it
+// evicts nothing and reports false.
+func (s *Stager) evictForSpace(device UUID, n int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, idle := s.usage(device); idle < n {

@@ -24,15 +24,15 @@ func (l *Lease) File() *os.File { return l.entry.file }
 // Bytes returns the size of the allocation, all of which an importer must map.
 func (l *Lease) Bytes() int64 { return l.entry.Bytes }
 
-// Hold keeps the copy from eviction until Unstage.
+// Hold protects the copy from eviction until Unstage, even when it has no lease.
 func (l *Lease) Hold() {
 	l.stager.mu.Lock()
 	defer l.stager.mu.Unlock()
-	l.entry.Held, l.entry.unwanted = !l.stager.closed, l.stager.closed
+	l.entry.Held, l.entry.unstaged = !l.stager.closed, l.stager.closed
 }
 
-// Verify imports the copy as a job would, reads it back, and compares it with
-// feed. A copy that differs is given to nobody again.
+// Verify imports the copy as a client would, reads it back, and compares it with
+// feed. A copy that differs gets no new leases, and is freed with its last one.
 func (l *Lease) Verify(ctx context.Context, feed Feed) error {
 	process, err := l.stager.process()
 	if err != nil {
@@ -60,8 +60,8 @@ func (l *Lease) Release() {
 		defer l.stager.mu.Unlock()
 		e := l.entry
 		e.Leases--
-		e.used = time.Now()
-		if e.Leases == 0 && (e.unwanted || e.damaged) {
+		e.lastUsed = time.Now()
+		if e.Leases == 0 && (e.unstaged || e.damaged) {
 			l.stager.remove(e)
 		}
 	})

@@ -18,9 +18,9 @@ var errClosed = errors.New("staging has been shut down")
 type Options struct {
 	// HelperArgs are the arguments that make this program call RunHelper.
 	HelperArgs []string
-	// Budget bounds the bytes on each device. Zero means half its memory.
+	// Budget limits the bytes on each device. Zero means half of its memory.
 	Budget int64
-	// Timeout bounds each step in the driver. Zero means a minute.
+	// Timeout limits each request to the child process. Zero means one minute.
 	Timeout time.Duration
 }
 
@@ -28,7 +28,7 @@ type Options struct {
 type ID struct {
 	// Name is what a user knows the copy by.
 	Name string
-	// Content differs whenever the bytes under one name do.
+	// Content must change whenever the bytes under one name change.
 	Content string
 	Device  UUID
 }
@@ -43,36 +43,39 @@ type Copy struct {
 	Ready, Held bool
 }
 
-// entry is a copy and its state, which the Stager's mutex guards.
+// entry is a copy and its state. Stager.mu guards it, but err and file may be read
+// without the lock once uploadDone is closed.
 type entry struct {
 	Copy
-	settled  chan struct{} // closed when the upload has ended
-	err      error         // how, if it failed
-	file     *os.File
-	unwanted bool // it goes with its last lease
-	damaged  bool // and gets no new one
-	used     time.Time
+	uploadDone chan struct{} // closed when the upload has ended
+	err        error         // why the upload failed; nil if its caller cancelled it
+	file       *os.File
+	unstaged   bool // remove it when its last lease is released
+	damaged    bool // the same, and give it no new leases
+	lastUsed   time.Time
 }
 
 // Stager owns the copies on all devices. It is safe for concurrent use.
 type Stager struct {
 	options Options
 
+	// mu guards the fields below and every entry. It is never held during a request
+	// to the helper. Lock order: mu, then the mutex of helper.Process.
 	mu      sync.Mutex
 	entries []*entry // in order of creation
 	helper  *helper.Process
 	closed  bool
 }
 
-// NewStager returns a Stager that has not yet touched a driver.
+// NewStager returns a Stager. It starts no process until one is needed.
 func NewStager(options Options) *Stager {
 	options.Timeout = cmp.Or(options.Timeout, time.Minute)
 	return &Stager{options: options}
 }
 
-// Stage returns a lease on a copy of size bytes, which it fills from feed
-// unless that copy exists. Simultaneous calls share one upload. To make room it
-// evicts copies that are neither leased nor held, the longest idle first.
+// Stage returns a lease on a copy of size bytes. Unless that copy exists, it is
+// filled from feed. Simultaneous calls share one upload. To make room, Stage
+// evicts copies that are neither leased nor held, the least recently used first.
 func (s *Stager) Stage(ctx context.Context, id ID, size int64, feed Feed) (*Lease, error) {
 	for {
 		if lease, err := s.Attach(ctx, id); lease != nil || err != nil {
@@ -87,18 +90,19 @@ func (s *Stager) Stage(ctx context.Context, id ID, size int64, feed Feed) (*Leas
 			return nil, err
 		}
 		rounded := (max(size, 1) + device.Granularity - 1) / device.Granularity * device.Granularity
-		e, err := s.admit(id, rounded, cmp.Or(s.options.Budget, device.Memory/2))
+		e, err := s.reserve(id, rounded, cmp.Or(s.options.Budget, device.Memory/2))
 		if err != nil {
 			return nil, err
 		}
-		if e != nil { // or else another call came first
+		if e != nil { // otherwise another call has started the upload
 			file, err := s.upload(ctx, process, e, feed)
-			return s.settle(e, file, err, ctx.Err() != nil)
+			return s.finishUpload(e, file, err, ctx.Err() != nil)
 		}
 	}
 }
 
-// Attach returns a lease on a copy, waiting if it is being uploaded, or nil if there is none.
+// Attach returns a lease on an existing copy, and waits if it is still being
+// uploaded. If there is no such copy, it returns nil and no error.
 func (s *Stager) Attach(ctx context.Context, id ID) (*Lease, error) {
 	for {
 		s.mu.Lock()
@@ -115,7 +119,7 @@ func (s *Stager) Attach(ctx context.Context, id ID) (*Lease, error) {
 		case <-ctx.Done():
 			lease.Release()
 			return nil, context.Cause(ctx)
-		case <-e.settled:
+		case <-e.uploadDone:
 		}
 		if e.err != nil {
 			return nil, e.err
@@ -123,10 +127,11 @@ func (s *Stager) Attach(ctx context.Context, id ID) (*Lease, error) {
 		if e.file != nil {
 			return lease, nil
 		}
-		// The uploader gave up, for reasons of its own.
+		// The uploader was cancelled, which is not this caller's error. Look again.
 	}
 }
 
+// find returns the usable entry with an ID, or nil. The caller holds s.mu.
 func (s *Stager) find(id ID) *entry {
 	for _, e := range s.entries {
 		if e.ID == id && !e.damaged {
@@ -136,10 +141,12 @@ func (s *Stager) find(id ID) *entry {
 	return nil
 }
 
-func (s *Stager) settle(e *entry, file *os.File, err error, abandoned bool) (*Lease, error) {
+// finishUpload records the result of an upload, and wakes the callers of Attach.
+// If the uploader abandoned it, they do not get its error.
+func (s *Stager) finishUpload(e *entry, file *os.File, err error, abandoned bool) (*Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer close(e.settled)
+	defer close(e.uploadDone)
 	if e.file = file; err == nil && s.closed {
 		err = errClosed
 	}
@@ -154,6 +161,7 @@ func (s *Stager) settle(e *entry, file *os.File, err error, abandoned bool) (*Le
 	return &Lease{stager: s, entry: e}, nil
 }
 
+// remove drops an entry and closes its descriptor. The caller holds s.mu.
 func (s *Stager) remove(e *entry) {
 	s.entries = slices.DeleteFunc(s.entries, func(other *entry) bool { return other == e })
 	if e.file != nil {
@@ -178,15 +186,16 @@ func (s *Stager) process() (*helper.Process, error) {
 	return s.helper, nil
 }
 
-// Unstage frees the copies that match, each when its last lease is released,
-// and returns them as they were. The match function must not call the Stager.
+// Unstage frees the copies that match, each when its last lease is released. It
+// returns their state from before the call. match runs under the Stager's lock, so
+// it must not call the Stager or a Lease.
 func (s *Stager) Unstage(match func(Copy) bool) (matched []Copy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range slices.Clone(s.entries) {
 		if match(e.Copy) {
 			matched = append(matched, e.Copy)
-			e.Held, e.unwanted = false, true
+			e.Held, e.unstaged = false, true
 			if e.Leases == 0 {
 				s.remove(e)
 			}

@@ -14,7 +14,7 @@ import (
 func (s *Stager) upload(ctx context.Context, process *helper.Process, e *entry, feed Feed) (*os.File, error) {
 	allocate := helper.Request{Op: helper.Allocate, Device: e.Device, Size: e.Bytes}
 	reply, _, err := process.Call(allocate)
-	for reply.Full && s.yield(e.Device, max(e.Bytes-reply.Available, 1)) {
+	for reply.Full && s.evictForSpace(e.Device, max(e.Bytes-reply.Available, 1)) {
 		reply, _, err = process.Call(allocate)
 	}
 	if reply.Full {
@@ -39,7 +39,7 @@ type transfer struct {
 	differs atomic.Bool
 }
 
-// run has the helper write or compare all that feed puts.
+// run calls feed, and asks the helper to write or compare each of its ranges.
 func (t *transfer) run(ctx context.Context, op helper.Op, feed Feed) error {
 	return feed(ctx, func(ranges []Range) error {
 		if ctx.Err() != nil {

@@ -1,8 +1,10 @@
-// Package mmapio maps files read-only, and unmaps them when nobody needs them.
+// Package mmapio maps files read-only, and unmaps each one when its last reference
+// is released.
 //
-// A mapping shows later changes to its file, and touching a page that the file
-// has lost raises a fault. So callers hand the bytes to the kernel, which
-// answers EFAULT, or read them under debug.SetPanicOnFault.
+// A mapping shows later changes to its file. If the file is truncated, touching a
+// page beyond its new end raises SIGBUS. Callers must therefore either pass the
+// bytes to a system call, which fails with EFAULT, or read them under
+// debug.SetPanicOnFault.
 package mmapio
 
 import (
@@ -15,7 +17,8 @@ import (
 	"github.com/edsrzf/mmap-go"
 )
 
-// Mapping is a mapped file with counted references.
+// Mapping is a mapped file with a reference count. It is safe for concurrent use.
+// Each successful Map or Retain needs exactly one Release.
 type Mapping struct {
 	file *os.File
 	data mmap.MMap
@@ -27,7 +30,7 @@ type Mapping struct {
 func Map(file *os.File, size int64) (*Mapping, error) {
 	m := &Mapping{file: file}
 	m.refs.Store(1)
-	if size == 0 { // the kernel refuses to map nothing
+	if size == 0 { // mmap rejects a length of zero
 		return m, nil
 	}
 	var err error
@@ -50,7 +53,7 @@ func (m *Mapping) Retain() error {
 	}
 }
 
-// Release drops a reference. The last unmaps and closes the file.
+// Release drops a reference. Dropping the last one unmaps and closes the file.
 func (m *Mapping) Release() error {
 	if m.refs.Add(-1) > 0 {
 		return nil
@@ -62,14 +65,17 @@ func (m *Mapping) Release() error {
 	return errors.Join(err, m.file.Close())
 }
 
-// Bytes returns the mapped memory, valid while the caller holds a reference.
+// Bytes returns the mapped memory. It is read-only, and valid while the caller
+// holds a reference.
 func (m *Mapping) Bytes() []byte { return m.data }
 
-// File returns the file, open while the caller holds a reference.
+// File returns the file, which is open while the caller holds a reference. The
+// caller must not close it.
 func (m *Mapping) File() *os.File { return m.file }
 
-// Reopen opens the same file afresh and read-only, even if it has lost its name.
-// The result shares no offset or lock with the mapping's own descriptor.
+// Reopen opens the same file again, read-only, even if it has been renamed or
+// deleted. The caller must hold a reference during the call, and must close the
+// result. The result shares no offset or lock with the mapping's own descriptor.
 func (m *Mapping) Reopen() (*os.File, error) {
 	return os.Open(fmt.Sprintf("/proc/self/fd/%d", m.file.Fd()))
 }

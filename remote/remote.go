@@ -1,8 +1,10 @@
-// Package remote defines what ndfs needs of a place that holds files.
+// Package remote defines the interface of a store, which is a place that holds
+// files.
 //
-// Each package beneath it is one kind of store. A store makes one attempt at
-// each call and says whether another is worthwhile; package retry makes the
-// further attempts. All must pass the suite in internal/testkit/storetest.
+// The packages local, s3 and hdfs each implement it. A store makes one attempt at
+// each call, and its error says whether another attempt could succeed. Package
+// retry wraps a store and makes those further attempts. Every store must pass the
+// tests in internal/testkit/storetest.
 package remote
 
 import (
@@ -12,12 +14,12 @@ import (
 	"time"
 )
 
-// A store's error wraps one of these where it applies, or fs.ErrNotExist,
-// fs.ErrPermission or fs.ErrExist. No error holds a credential.
+// Where one applies, a store's error wraps one of these, or fs.ErrNotExist,
+// fs.ErrPermission or fs.ErrExist. No error message contains a credential.
 var (
 	// ErrChanged means that the version asked for was replaced or deleted.
 	ErrChanged = errors.New("replaced or deleted since it was opened")
-	// ErrUnavailable means that the store did not answer, and may later.
+	// ErrUnavailable means that the store did not answer, but may answer later.
 	ErrUnavailable = errors.New("store unavailable")
 )
 
@@ -38,7 +40,8 @@ type Info struct {
 	Kind    Kind
 	Size    int64
 	ModTime time.Time
-	// Version changes whenever a file's bytes may have. Stat and List agree on it.
+	// Version changes whenever a file's bytes may have changed. Stat and List give
+	// the same value.
 	Version string
 	// Target is where a Link points.
 	Target string
@@ -52,17 +55,21 @@ type Store interface {
 	Stat(ctx context.Context, path string) (Info, error)
 	// List returns a directory's entries, sorted by name, each name once.
 	List(ctx context.Context, dir string) ([]Info, error)
-	// Read streams n bytes at off, a range within the file. Every byte that it
-	// delivers is checked and of file.Version, even if an error follows; a
-	// stream that ends early does so with an error other than io.EOF.
+	// Read streams n bytes at off, a range that must lie within the file. Every byte
+	// that it delivers is checked and belongs to file.Version, even if an error
+	// follows. A stream that ends early fails with an error other than io.EOF. ctx
+	// applies until the stream is closed, and the caller must close it.
 	Read(ctx context.Context, file Info, off, n int64) (io.ReadCloser, error)
-	// Create starts a file of about size bytes. Unless replace is set, an
-	// existing one gives fs.ErrExist, here if possible and else from Commit.
+	// Create starts a file of about size bytes. Unless replace is set, an existing
+	// file gives fs.ErrExist, from Create if possible and otherwise from Commit. ctx
+	// also applies to the Writer's Write and Commit.
 	Create(ctx context.Context, path string, size int64, replace bool) (Writer, error)
 	Close() error
 }
 
-// Writer is a file that nobody sees until it is committed.
+// Writer is a new file, which is invisible until it is committed. It is not safe
+// for concurrent use. Call Abort unless Commit has succeeded; deferring it is the
+// simplest way.
 type Writer interface {
 	io.Writer
 	// Commit publishes the whole file durably, or nothing.

@@ -5,18 +5,20 @@ import (
 	"sync"
 )
 
-// Caller makes calls side by side on one connection, and does all its receiving.
+// Caller makes concurrent calls on one connection, and matches each reply to its
+// call. Nothing else may receive from that connection.
 type Caller struct {
 	conn *Conn
 	done chan struct{}
 	err  error // set before done is closed
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest; never held while sending or receiving
 	last    uint32
 	waiting map[uint32]chan Message
 }
 
-// NewCaller receives from conn until that ends.
+// NewCaller starts a goroutine that receives from conn until either side closes
+// it.
 func NewCaller(conn *Conn) *Caller {
 	c := &Caller{conn: conn, done: make(chan struct{}), waiting: make(map[uint32]chan Message)}
 	go c.deliver()
@@ -26,7 +28,8 @@ func NewCaller(conn *Conn) *Caller {
 // Done is closed once either side has ended the connection.
 func (c *Caller) Done() <-chan struct{} { return c.done }
 
-// Call sends a message and waits for its reply. To give up, close the connection.
+// Call sends a message and waits for its reply. The caller owns the reply's files.
+// The only way to cancel a call is to close the connection.
 func (c *Caller) Call(v any, files ...*os.File) (Message, error) {
 	reply := make(chan Message)
 	c.mu.Lock()
@@ -36,7 +39,7 @@ func (c *Caller) Call(v any, files ...*os.File) (Message, error) {
 	c.mu.Unlock()
 
 	if err := c.conn.Send(call, v, files...); err != nil {
-		c.conn.Close() // half a frame may have gone out
+		c.conn.Close() // part of a frame may have been sent, so the stream is unusable
 	}
 	select {
 	case message := <-reply:

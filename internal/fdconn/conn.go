@@ -1,8 +1,9 @@
 // Package fdconn passes JSON messages and open files over a Unix stream socket.
 //
-// A frame is three little-endian 32-bit numbers (the length of the body, the
-// number of the call, the count of files), then the body. Files travel with
-// the frame's first byte. A reply has its call's number; 0 expects no reply.
+// A frame starts with three little-endian 32-bit numbers: the length of the body,
+// the call number and the count of files. The body follows. The files are attached
+// to the frame's first byte. A reply has the number of its call, and a message
+// with the number 0 expects no reply.
 package fdconn
 
 import (
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	// MaxFiles is the most that one message may carry.
+	// MaxFiles is the most files that one message may carry.
 	MaxFiles    = 32
 	headerBytes = 12
 	maxBody     = 256 << 20
@@ -49,10 +50,11 @@ type Conn struct {
 	sending sync.Mutex
 }
 
-// New takes over a socket.
+// New returns a connection that owns the socket.
 func New(socket *net.UnixConn) *Conn { return &Conn{socket: socket} }
 
-// FromFile takes over a socket that is held as a file.
+// FromFile returns a connection for a socket that is held as a file. It closes the
+// file, even if it fails.
 func FromFile(file *os.File) (*Conn, error) {
 	defer file.Close()
 	socket, err := net.FileConn(file)
@@ -79,10 +81,10 @@ func Pair() (*Conn, *os.File, error) {
 	return ours, theirs, nil
 }
 
-// Close ends the connection, and any call that waits on it.
+// Close ends the connection. Any Send or Receive in progress then fails.
 func (c *Conn) Close() { _ = c.socket.Close() }
 
-// Send writes one message. The files stay the caller's.
+// Send writes one message. The caller still owns the files.
 func (c *Conn) Send(call uint32, v any, files ...*os.File) error {
 	body, err := json.Marshal(v)
 	if err != nil {
@@ -142,7 +144,7 @@ func (c *Conn) readBody(header []byte, message *Message) (err error) {
 	if int(files) != len(message.Files) {
 		return fmt.Errorf("%d of %d descriptors arrived: too many files may be open", len(message.Files), files)
 	}
-	// The body grows as it arrives, so a false length costs nothing.
+	// The buffer grows as the body arrives, so a wrong length allocates nothing.
 	message.body, err = io.ReadAll(io.LimitReader(c.socket, int64(length)))
 	if err == nil && len(message.body) < int(length) {
 		return io.ErrUnexpectedEOF

@@ -1,5 +1,6 @@
-// Package linkpath follows symbolic links without touching forbidden places,
-// such as a mount whose daemon is the caller, or is stuck.
+// Package linkpath resolves symbolic links without accessing paths that the caller
+// forbids. Access to a FUSE mount can hang, if its daemon is stuck or is the
+// calling process.
 package linkpath
 
 import (
@@ -10,12 +11,12 @@ import (
 	"syscall"
 )
 
-// maxLinks is the kernel's own bound on one resolution.
+// maxLinks is how many links Linux follows to resolve one path.
 const maxLinks = 40
 
-// Absolute puts the current directory, named without links, before a relative
-// path. Unlike filepath.Abs it cleans nothing: after a link, ".." is not what
-// cleaning takes it for.
+// Absolute joins a relative path to the real path of the current directory. Unlike
+// filepath.Abs, it does not clean the result. Cleaning would be wrong for
+// "link/..", which names the parent of the link's target.
 func Absolute(path string) (string, error) {
 	if filepath.IsAbs(path) {
 		return path, nil
@@ -27,8 +28,8 @@ func Absolute(path string) (string, error) {
 	return dir + "/" + path, nil
 }
 
-// Follow resolves an absolute path as the kernel would, except that what does
-// not exist, or is forbidden, is taken as written.
+// Follow resolves an absolute path as the kernel would. A part of the path that
+// does not exist, or for which forbidden is true, is kept as it is written.
 func Follow(path string, forbidden func(path string) bool) string {
 	at, rest := "/", strings.Split(path, "/")
 	for links := 0; len(rest) > 0; {
@@ -50,7 +51,8 @@ func Follow(path string, forbidden func(path string) bool) string {
 	return at
 }
 
-// Within reports whether a path is dir or lies beneath it. Both are clean.
+// Within reports whether path is dir or lies beneath it. Both must be clean.
+// Nothing is within an empty dir.
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")

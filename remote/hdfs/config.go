@@ -14,7 +14,8 @@ import (
 
 const defaultPort = "8020"
 
-// configure reads Hadoop's configuration. KerberosClient is only a mark in the result.
+// configure reads Hadoop's configuration. In the result, a non-nil KerberosClient
+// only shows that Kerberos is needed. pool.connect replaces it with a real one.
 func configure(authority string) (options hdfs.ClientOptions, err error) {
 	if strings.ContainsAny(authority, "@/") {
 		return options, errors.New("an HDFS location has the form hdfs://[host:port|nameservice]/path; HADOOP_USER_NAME names the user")

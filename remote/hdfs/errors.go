@@ -13,10 +13,11 @@ import (
 	"ndfs/remote"
 )
 
-// verdict is an error of this package's, which needs no classifying.
-type verdict struct{ error }
+// classifiedError marks an error that already has its final form, so that classify
+// returns it unchanged.
+type classifiedError struct{ error }
 
-func (v verdict) Unwrap() error { return v.error }
+func (e classifiedError) Unwrap() error { return e.error }
 
 // exception is a Java exception that the namenode threw.
 type exception interface {
@@ -25,15 +26,17 @@ type exception interface {
 }
 
 var (
-	errNotDir  = verdict{syscall.ENOTDIR}
-	errChanged = verdict{remote.ErrChanged}
-	// The library would take each stripe for a whole replica.
-	errErasureCoded = verdict{fmt.Errorf("%w: the file is erasure-coded; use a replicated folder", errors.ErrUnsupported)}
+	errNotDir  = classifiedError{syscall.ENOTDIR}
+	errChanged = classifiedError{remote.ErrChanged}
+	// The library would misread each stripe of such a file as a whole replica.
+	errErasureCoded = classifiedError{fmt.Errorf("%w: the file is erasure-coded; use a replicated folder", errors.ErrUnsupported)}
 )
 
-// classify says what an error of the library means. Most reach us as text alone.
+// classify converts an error of the HDFS library to one that follows the
+// remote.Store contract. Most of the library's errors are only text, so an unknown
+// one is treated as remote.ErrUnavailable.
 func classify(err error, user string) error {
-	if known, ok := errors.AsType[verdict](err); ok || err == nil {
+	if known, ok := errors.AsType[classifiedError](err); ok || err == nil {
 		return known.error
 	}
 	if thrown, ok := errors.AsType[exception](err); ok {
@@ -50,7 +53,7 @@ func classify(err error, user string) error {
 		return fmt.Errorf("%w for HDFS user %s", err, user)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrExist), errors.Is(err, fs.ErrInvalid):
 		return err
-	case strings.HasSuffix(text, "unexpected sequence number"): // how a refusal of the whole connection arrives
+	case strings.HasSuffix(text, "unexpected sequence number"): // the library's error for a rejected connection
 		return fmt.Errorf("%w: the namenode refused the connection: if it needs Kerberos, set HADOOP_CONF_DIR to the cluster's configuration", fs.ErrPermission)
 	}
 	return fmt.Errorf("%w: %s", remote.ErrUnavailable, text)
@@ -71,8 +74,10 @@ func classifyException(thrown exception) error {
 	return fmt.Errorf("%s: %s", class, message)
 }
 
-// recovered turns a panic into an error: the libraries trust the lengths that they read.
-func recovered[T any](work func() (T, error)) (result T, err error) {
+// recoverAsError turns a panic in work into an error. The HDFS and Kerberos
+// libraries do not check the lengths that they read, so bad data can make them
+// panic.
+func recoverAsError[T any](work func() (T, error)) (result T, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("malformed data: %v", cause)

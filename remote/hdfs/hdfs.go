@@ -1,9 +1,10 @@
 // Package hdfs is a [remote.Store] for the Hadoop Distributed File System.
 //
-// A file's version is its id, length and time. Reads open the id, not the path,
-// and deliver only bytes whose checksums were checked. Erasure-coded files are
-// listed, and refused when read. Configuration and credentials come from the
-// environment, as Hadoop's own client finds them.
+// A file's version consists of its inode id, length and modification time. A read
+// opens the file by its id, not by its path, and delivers only bytes whose
+// checksums were verified. Erasure-coded files are listed, but cannot be read.
+// Configuration and credentials come from the environment, in the same way as for
+// Hadoop's own client.
 package hdfs
 
 import (
@@ -22,7 +23,8 @@ import (
 	"ndfs/remote/retry"
 )
 
-// pageSize is the namenode's own default.
+// pageSize is how many entries a listing asks for at once. It is the namenode's
+// default.
 const pageSize = 1000
 
 type store struct {
@@ -30,8 +32,8 @@ type store struct {
 	clients   *pool
 }
 
-// New returns the store of a cluster: host:port, a nameservice, or "" for the
-// configured default. It reads configuration, and sends nothing.
+// New returns the store of a cluster. authority is host:port, a nameservice, or ""
+// for the configured default. New reads the configuration, but does not connect.
 func New(authority string) (remote.Store, error) {
 	options, err := configure(authority)
 	if err != nil {
@@ -55,16 +57,17 @@ func (s *store) pathError(op, path string, err error) error {
 }
 
 func (s *store) Stat(ctx context.Context, path string) (remote.Info, error) {
-	info, err := borrow(ctx, s.clients, func(c *client) (remote.Info, error) { return stat(c, path) })
+	info, err := withClient(ctx, s.clients, func(c *client) (remote.Info, error) { return stat(c, path) })
 	return info, s.pathError("stat", path, err)
 }
 
 func stat(c *client, name string) (remote.Info, error) {
 	found, err := c.Stat(name)
 	if err == nil {
-		return describe(name, found), nil
+		return infoOf(name, found), nil
 	}
-	// The namenode denies access to a path that leads through a file.
+	// If a parent in the path is a file, the namenode reports "permission denied".
+	// Other stores report that the path does not exist.
 	if errors.Is(err, fs.ErrPermission) && name != "/" {
 		parent, parentErr := stat(c, path.Dir(name))
 		if errors.Is(parentErr, fs.ErrNotExist) || (parentErr == nil && parent.Kind == remote.File) {
@@ -74,7 +77,7 @@ func stat(c *client, name string) (remote.Info, error) {
 	return remote.Info{}, err
 }
 
-func describe(path string, found fs.FileInfo) remote.Info {
+func infoOf(path string, found fs.FileInfo) remote.Info {
 	info := remote.Info{Path: path, ModTime: found.ModTime()}
 	switch {
 	case found.IsDir():
@@ -99,8 +102,8 @@ func idOf(file remote.Info) string {
 }
 
 func (s *store) List(ctx context.Context, dir string) ([]remote.Info, error) {
-	entries, err := borrow(ctx, s.clients, func(c *client) ([]remote.Info, error) { return list(ctx, c, dir) })
-	// The namenode compares signed bytes.
+	entries, err := withClient(ctx, s.clients, func(c *client) ([]remote.Info, error) { return list(ctx, c, dir) })
+	// The namenode sorts names as signed bytes, which is not Go's order.
 	slices.SortFunc(entries, func(a, b remote.Info) int { return strings.Compare(a.Path, b.Path) })
 	return entries, s.pathError("list", dir, err)
 }
@@ -119,7 +122,7 @@ func list(ctx context.Context, c *client, dir string) (entries []remote.Info, er
 			return nil, err
 		}
 		for _, found := range page {
-			entries = append(entries, describe(path.Join(dir, found.Name()), found))
+			entries = append(entries, infoOf(path.Join(dir, found.Name()), found))
 		}
 		if len(page) < pageSize {
 			return entries, nil

@@ -20,17 +20,19 @@ import (
 	"ndfs/remote"
 )
 
-// login is one reading of a ticket cache or keytab. Connections share it, so
-// that a burst of them asks the KDC for one ticket.
+// login is a Kerberos client, loaded from a ticket cache or a keytab. Connections
+// share it, so that many new connections ask the KDC for only one ticket.
 type login struct{ *krb.Client }
 
-// logins keeps a login until it is refused.
+// logins caches one login until a namenode rejects it.
 type logins struct {
+	// mu is held while logging in, so that only one goroutine does so.
 	mu      sync.Mutex
 	current *login
 }
 
-// get returns a login other than the one refused, and whether it was made just now.
+// get returns the cached login. It logs in again if there is none, or if the
+// cached one is refused. fresh reports whether it did.
 func (l *logins) get(refused *login) (_ *login, fresh bool, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -38,20 +40,21 @@ func (l *logins) get(refused *login) (_ *login, fresh bool, _ error) {
 		return l.current, false, nil
 	}
 	l.current = nil
-	client, err := recovered(logIn)
+	client, err := recoverAsError(logIn)
 	if err != nil {
 		kind := fs.ErrPermission
 		if kdcUnreachable(err) {
 			kind = remote.ErrUnavailable
 		}
-		return nil, true, verdict{fmt.Errorf("%w: Kerberos: %s", kind, err.Error())}
+		return nil, true, classifiedError{fmt.Errorf("%w: Kerberos: %s", kind, err.Error())}
 	}
 	l.current = &login{client}
 	runtime.AddCleanup(l.current, (*krb.Client).Destroy, client) // ends its renewals once no connection uses it
 	return l.current, true, nil
 }
 
-// kdcUnreachable reads the text, which is all that the libraries pass on.
+// kdcUnreachable has to search the message, because the libraries do not wrap the
+// cause.
 func kdcUnreachable(err error) bool { return strings.Contains(err.Error(), "Networking_Error") }
 
 func logIn() (*krb.Client, error) {
@@ -85,12 +88,12 @@ func fromTicketCache(name string, conf *config.Config) (*krb.Client, error) {
 	if kind, _, typed := strings.Cut(name, ":"); typed && !strings.Contains(kind, "/") {
 		return nil, fmt.Errorf("a ticket cache of type %s cannot be read: set KRB5CCNAME to a file, and run kinit", kind)
 	}
-	cache, err := recovered(func() (*credentials.CCache, error) { return credentials.LoadCCache(name) })
+	cache, err := recoverAsError(func() (*credentials.CCache, error) { return credentials.LoadCCache(name) })
 	if err != nil {
 		return nil, fmt.Errorf("no ticket in %s: run kinit, or set KRB5_CLIENT_KTNAME to a keytab", name)
 	}
-	granting, ok := cache.GetEntry(types.PrincipalName{NameString: []string{"krbtgt", cache.GetClientRealm()}})
-	if ok && time.Now().After(granting.EndTime) {
+	tgt, ok := cache.GetEntry(types.PrincipalName{NameString: []string{"krbtgt", cache.GetClientRealm()}})
+	if ok && time.Now().After(tgt.EndTime) {
 		return nil, fmt.Errorf("the ticket in %s has expired: run kinit", name)
 	}
 	return krb.NewFromCCache(cache, conf, krb.DisablePAFXFAST(true))

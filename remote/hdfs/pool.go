@@ -15,58 +15,67 @@ import (
 	"ndfs/remote"
 )
 
-// idleLimit is short because each client calls the namenode once a second.
+// idleLimit is how long an unused client is kept. It is short, because even an
+// idle client calls the namenode once a second.
 const idleLimit = 5 * time.Second
 
-// client has one user at a time, since the library's are not safe for more.
+// client is one HDFS client with its connections. Only one goroutine may use it at
+// a time, because the library's client is not safe for concurrent use.
 type client struct {
 	*hdfs.Client
 	*sockets
 	login *login // kept alive for reconnections
 
-	// opened is the file last read, which knows where its blocks are.
+	// opened is the file that was read last. Reusing it saves asking the namenode
+	// where its blocks are.
 	opened *hdfs.FileReader
 	expiry *time.Timer
 }
 
-// pool lends clients. One that has met an outage or a standby is never lent
-// again: its successor has fresh block locations, keys and credentials, and
-// does not avoid a namenode for five seconds.
+// pool keeps idle clients for reuse. A client that has met an outage or a standby
+// namenode is discarded. A new client has fresh block locations, keys and
+// credentials, whereas the old one would avoid the failed namenode for five
+// seconds.
+//
+// The mutexes of pool, logins and stalledNodes are never held together.
 type pool struct {
-	options hdfs.ClientOptions
-	logins  logins
-	shunned shunned
+	options      hdfs.ClientOptions
+	logins       logins
+	stalledNodes stalledNodes
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards the rest
 	idle   []*client
 	active string // the namenode that answered last
 	closed bool
 }
 
 func newPool(options hdfs.ClientOptions) *pool {
-	return &pool{options: options, shunned: shunned{turns: map[string]int{}}}
+	return &pool{options: options, stalledNodes: stalledNodes{skips: map[string]int{}}}
 }
 
-// borrow lends a client for one piece of work.
-func borrow[T any](ctx context.Context, p *pool, work func(*client) (T, error)) (T, error) {
-	c, result, err := lend(ctx, p, work)
+// withClient runs work with a client from the pool, and then releases the client.
+func withClient[T any](ctx context.Context, p *pool, work func(*client) (T, error)) (T, error) {
+	c, result, err := acquire(ctx, p, work)
 	if err == nil {
 		p.release(c, nil)
 	}
 	return result, err
 }
 
-// lend is borrow for work that goes on: unless it fails, the caller must release the client.
-func lend[T any](ctx context.Context, p *pool, work func(*client) (T, error)) (_ *client, none T, _ error) {
+// acquire is like withClient, but the caller keeps the client if work succeeds,
+// and must release it later. If ctx ends first, acquire returns at once, and work
+// may still be running.
+func acquire[T any](ctx context.Context, p *pool, work func(*client) (T, error)) (_ *client, none T, _ error) {
 	if err := ctx.Err(); err != nil {
 		return nil, none, err
 	}
 	c := p.take()
 	var result T
-	// Calls to a KDC or a key server cannot be interrupted, only left behind.
+	// A call to a KDC or a key server cannot be cancelled, so work runs in a
+	// goroutine that can be abandoned.
 	done := make(chan error)
 	go func() {
-		err := c.guard(ctx, func() (err error) {
+		err := c.call(ctx, func() (err error) {
 			if err = p.connect(c); err == nil {
 				result, err = work(c)
 			}
@@ -90,15 +99,17 @@ func lend[T any](ctx context.Context, p *pool, work func(*client) (T, error)) (_
 	}
 }
 
-// guard runs calls of the library until ctx ends, and classifies their error.
-func (c *client) guard(ctx context.Context, work func() error) error {
+// call runs work, which uses the library, and classifies its error. The library
+// takes no context, so if ctx ends, call interrupts work by closing the client's
+// sockets. The client is then unusable.
+func (c *client) call(ctx context.Context, work func() error) error {
 	stop := context.AfterFunc(ctx, func() {
 		if errors.Is(context.Cause(ctx), remote.ErrUnavailable) {
-			c.stalled()
+			c.noteStall()
 		}
-		c.sever()
+		c.closeAll()
 	})
-	_, err := recovered(func() (struct{}, error) { return struct{}{}, work() })
+	_, err := recoverAsError(func() (struct{}, error) { return struct{}{}, work() })
 	if !stop() {
 		return ctx.Err()
 	}
@@ -114,7 +125,7 @@ func (p *pool) take() *client {
 	defer p.mu.Unlock()
 	last := len(p.idle) - 1
 	if last < 0 {
-		return &client{sockets: newSockets(&p.shunned)}
+		return &client{sockets: newSockets(&p.stalledNodes)}
 	}
 	c := p.idle[last]
 	p.idle = slices.Delete(p.idle, last, last+1)
@@ -122,11 +133,12 @@ func (p *pool) take() *client {
 	return c
 }
 
-// release takes back a client whose work ended with err.
+// release returns a client whose last call ended with err. The client is kept only
+// if the namenode answered and the client dialed no second one.
 func (p *pool) release(c *client, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	answered := c.Client != nil && c.life.Err() == nil && (err == nil || errors.Is(err, fs.ErrNotExist))
+	answered := c.Client != nil && c.lifetime.Err() == nil && (err == nil || errors.Is(err, fs.ErrNotExist))
 	if answered {
 		p.active = *c.namenodes.address.Load()
 	}
@@ -157,13 +169,14 @@ func (p *pool) close() {
 }
 
 func (c *client) discard() {
-	c.sever()
+	c.closeAll()
 	if c.Client != nil {
-		go c.Close() // which waits for a renewal under way
+		go c.Close() // Close would block during a lease renewal
 	}
 }
 
-// connect reaches a namenode, unless the client has.
+// connect connects the client to a namenode, unless it is connected already. If a
+// cached Kerberos login is rejected, it tries once more with a fresh one.
 func (p *pool) connect(c *client) (err error) {
 	if c.Client != nil {
 		return nil
@@ -191,7 +204,7 @@ func (c *client) open(options hdfs.ClientOptions) (err error) {
 		return nil
 	}
 	if _, why, refused := strings.Cut(err.Error(), "SASL handshake: "); refused && !c.namenodes.broken.Load() && !kdcUnreachable(err) {
-		return verdict{fmt.Errorf("%w: authenticating to the namenode: %s", fs.ErrPermission, why)}
+		return classifiedError{fmt.Errorf("%w: authenticating to the namenode: %s", fs.ErrPermission, why)}
 	}
 	return err
 }

@@ -18,7 +18,7 @@ func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.Re
 	if n == 0 {
 		return io.NopCloser(strings.NewReader("")), nil
 	}
-	c, _, err := lend(ctx, s.clients, func(c *client) (int64, error) { return c.seek(file, off) })
+	c, _, err := acquire(ctx, s.clients, func(c *client) (int64, error) { return c.seek(file, off) })
 	if err != nil {
 		return nil, s.readError(file, err)
 	}
@@ -32,8 +32,9 @@ func (s *store) readError(file remote.Info, err error) error {
 	return s.pathError("read", file.Path, err)
 }
 
-// pinnedPath names a file by its id, which no replacement shares. In a snapshot
-// the path is as good, and the id would lead to the live file.
+// pinnedPath returns a path that names the file by its inode id, so that it never
+// leads to a replacement. A file in a snapshot keeps its own path: that cannot be
+// replaced, and the id would lead to the live file.
 func pinnedPath(file remote.Info) string {
 	if strings.Contains(file.Path, "/.snapshot/") {
 		return file.Path
@@ -56,7 +57,7 @@ func (c *client) seek(file remote.Info, off int64) (_ int64, err error) {
 	return c.opened.Seek(off, io.SeekStart)
 }
 
-// body holds a client until it is closed or fails.
+// body is the stream of one Read. It holds a client until it is closed or fails.
 type body struct {
 	ctx    context.Context
 	store  *store
@@ -73,7 +74,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	if b.left == 0 {
 		return 0, io.EOF
 	}
-	err = b.client.guard(b.ctx, func() (err error) {
+	err = b.client.call(b.ctx, func() (err error) {
 		n, err = b.receive(p[:min(int64(len(p)), b.left)])
 		return err
 	})
@@ -91,12 +92,14 @@ func (b *body) receive(p []byte) (int, error) {
 	dials := c.datanodes.dials.Load()
 	n, err := c.opened.Read(p)
 	if err == nil && c.datanodes.broken.Load() {
-		// The library passes on, unchecked, whatever came just before the break.
+		// The library returns the bytes from just before a break without verifying
+		// their checksum.
 		err = errors.New("a connection broke")
 	}
 	if c.datanodes.dials.Load() != dials {
-		// A datanode serves a block that was truncated and appended to under its
-		// old name, and cannot say that a missing one was deleted.
+		// The library dialed another datanode, so check the version again. A datanode
+		// may serve new bytes under an old block's name, if the file was truncated and
+		// appended to. It also cannot tell that a missing block was deleted.
 		if found, statErr := c.Stat(pinnedPath(b.file)); statErr != nil {
 			return 0, statErr
 		} else if versionOf(found) != b.file.Version {
@@ -108,7 +111,8 @@ func (b *body) receive(p []byte) (int, error) {
 
 func (b *body) Close() error {
 	if b.err == nil {
-		// Hangs up on the datanode, which would send the rest of its block.
+		// Seeking closes the connection to the datanode, which would otherwise send
+		// the rest of its block.
 		_, err := b.client.opened.Seek(0, io.SeekStart)
 		b.store.clients.release(b.client, err)
 	}

@@ -8,28 +8,30 @@ import (
 	"sync/atomic"
 )
 
-// sockets are the connections of one client. The library takes no contexts and
-// forgets the sockets that fail it, so closing them is how a call is ended.
+// sockets tracks the connections of one client. The library takes no contexts, so
+// the only way to interrupt a call is to close its sockets. The library also does
+// not close a socket that has failed. closeAll ends lifetime, which closes them
+// all.
 type sockets struct {
-	life    context.Context
-	sever   context.CancelFunc
-	shunned *shunned
+	lifetime     context.Context
+	closeAll     context.CancelFunc
+	stalledNodes *stalledNodes
 
-	namenodes, datanodes traffic
-	// awaited is the address being dialed or read, if any is.
-	awaited atomic.Pointer[string]
+	namenodes, datanodes nodeState
+	// waitingFor is the address that is being dialed or read, or nil.
+	waitingFor atomic.Pointer[string]
 }
 
-// traffic is what has passed between a client and one kind of node.
-type traffic struct {
+// nodeState describes a client's connections to namenodes, or to datanodes.
+type nodeState struct {
 	dials   atomic.Int64
 	address atomic.Pointer[string] // of the last dial
 	broken  atomic.Bool            // whether the last read failed
 }
 
-func newSockets(shunned *shunned) *sockets {
-	s := &sockets{shunned: shunned}
-	s.life, s.sever = context.WithCancel(context.Background())
+func newSockets(stalledNodes *stalledNodes) *sockets {
+	s := &sockets{stalledNodes: stalledNodes}
+	s.lifetime, s.closeAll = context.WithCancel(context.Background())
 	return s
 }
 
@@ -41,72 +43,75 @@ func (s *sockets) dialDatanode(_ context.Context, network, address string) (net.
 	return s.dial(&s.datanodes, network, address)
 }
 
-func (s *sockets) dial(kind *traffic, network, address string) (net.Conn, error) {
+func (s *sockets) dial(kind *nodeState, network, address string) (net.Conn, error) {
 	kind.dials.Add(1)
 	kind.address.Store(&address)
-	if s.life.Err() == nil && s.shunned.take(address) {
+	if s.lifetime.Err() == nil && s.stalledNodes.take(address) {
 		return nil, fmt.Errorf("%s did not answer", address)
 	}
-	defer s.await(&address)()
-	conn, err := new(net.Dialer).DialContext(s.life, network, address)
+	defer s.noteWait(&address)()
+	conn, err := new(net.Dialer).DialContext(s.lifetime, network, address)
 	if err != nil {
 		return nil, err
 	}
-	return &socket{Conn: conn, owner: s, kind: kind, address: address, forget: context.AfterFunc(s.life, func() { conn.Close() })}, nil
+	return &socket{Conn: conn, owner: s, kind: kind, address: address, stopCloser: context.AfterFunc(s.lifetime, func() { conn.Close() })}, nil
 }
 
-// await keeps the first of overlapping waits, so that a lease's renewal hides no stall.
-func (s *sockets) await(address *string) (done func()) {
-	s.awaited.CompareAndSwap(nil, address)
-	return func() { s.awaited.CompareAndSwap(address, nil) }
+// noteWait records that the client waits for address, until done is called. Of
+// overlapping waits it keeps the first, so that a lease renewal in the background
+// does not hide a stalled read.
+func (s *sockets) noteWait(address *string) (done func()) {
+	s.waitingFor.CompareAndSwap(nil, address)
+	return func() { s.waitingFor.CompareAndSwap(address, nil) }
 }
 
-// stalled sends the next attempt to another server than the one that is silent.
-func (s *sockets) stalled() {
-	if address := s.awaited.Load(); address != nil {
-		s.shunned.add(*address)
+// noteStall makes the next attempt avoid the node that the client is waiting for.
+func (s *sockets) noteStall() {
+	if address := s.waitingFor.Load(); address != nil {
+		s.stalledNodes.add(*address)
 	}
 }
 
 type socket struct {
 	net.Conn
-	owner   *sockets
-	kind    *traffic
-	address string
-	forget  func() bool
+	owner      *sockets
+	kind       *nodeState
+	address    string
+	stopCloser func() bool
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	defer s.owner.await(&s.address)()
+	defer s.owner.noteWait(&s.address)()
 	n, err := s.Conn.Read(p)
 	s.kind.broken.Store(err != nil)
 	return n, err
 }
 
 func (s *socket) Close() error {
-	s.forget()
+	s.stopCloser()
 	return s.Conn.Close()
 }
 
-// shunned fails one dial of an address for each stall there. The library then
-// tries the next replica or namenode, and a sole one loses a single attempt.
-type shunned struct {
+// stalledNodes makes one dial of an address fail for each stall at that address.
+// The library then tries the next replica or namenode. If there is no other, only
+// one attempt is lost. All the clients of a pool share it.
+type stalledNodes struct {
 	mu    sync.Mutex
-	turns map[string]int
+	skips map[string]int
 }
 
-func (s *shunned) add(address string) {
+func (s *stalledNodes) add(address string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.turns[address]++
+	s.skips[address]++
 }
 
-func (s *shunned) take(address string) bool {
+func (s *stalledNodes) take(address string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.turns[address] == 0 {
+	if s.skips[address] == 0 {
 		return false
 	}
-	s.turns[address]--
+	s.skips[address]--
 	return true
 }

@@ -18,17 +18,17 @@ import (
 )
 
 const (
-	// pieceSize is how much must leave within each timeout.
+	// pieceSize is how much is written in one call. Each piece has its own timeout.
 	pieceSize       = 1 << 20
 	replicationPoll = 20 * time.Millisecond
 )
 
-// writer fills a hidden file beside its destination, and renames it.
+// writer writes a hidden file beside the destination, and renames it on Commit.
 type writer struct {
 	ctx       context.Context
 	store     *store
 	path      string
-	temporary string // empty once nothing is there
+	temporary string // empty once that file is renamed or removed
 	replace   bool
 
 	client *client // nil once the file is closed
@@ -43,8 +43,8 @@ func (s *store) Create(ctx context.Context, name string, _ int64, replace bool) 
 		return nil, s.pathError("create", name, err)
 	}
 	err := retry.Step(ctx, func(ctx context.Context) (err error) {
-		w.client, w.file, err = lend(ctx, s.clients, func(c *client) (*hdfs.FileWriter, error) {
-			_ = c.Remove(temporary) // of an attempt whose reply was lost; Create reports what matters
+		w.client, w.file, err = acquire(ctx, s.clients, func(c *client) (*hdfs.FileWriter, error) {
+			_ = c.Remove(temporary) // an earlier attempt may have made it; create reports any real problem
 			return create(c, temporary)
 		})
 		return err
@@ -68,22 +68,24 @@ func create(c *client, name string) (*hdfs.FileWriter, error) {
 	return file, err
 }
 
-// step makes repeatable calls to the namenode.
+// step runs calls to the namenode that are safe to retry, with any client.
 func (w *writer) step(ctx context.Context, work func(*client) error) error {
 	return retry.Step(ctx, func(ctx context.Context) error {
-		_, err := borrow(ctx, w.store.clients, func(c *client) (struct{}, error) { return struct{}{}, work(c) })
+		_, err := withClient(ctx, w.store.clients, func(c *client) (struct{}, error) { return struct{}{}, work(c) })
 		return err
 	})
 }
 
-// stream makes a call of the open file, which no other client can repeat.
+// stream runs a call on the open file. It is not retried, because only this client
+// can write to that file.
 func (w *writer) stream(work func(context.Context) error) error {
 	return retry.Once(w.ctx, func(ctx context.Context) error {
-		return w.client.guard(ctx, func() error { return work(ctx) })
+		return w.client.call(ctx, func() error { return work(ctx) })
 	})
 }
 
-// checkDestination fails if another file than the one with that id is in the way.
+// checkDestination fails if the destination exists and may not be replaced. A file
+// with the given id is the writer's own, and is allowed.
 func (w *writer) checkDestination(c *client, id string) error {
 	switch old, err := stat(c, w.path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -95,7 +97,7 @@ func (w *writer) checkDestination(c *client, id string) error {
 	case !w.replace:
 		return fs.ErrExist
 	case old.Kind == remote.Dir:
-		return verdict{syscall.EISDIR}
+		return classifiedError{syscall.EISDIR}
 	}
 	return nil
 }
@@ -147,7 +149,8 @@ func (w *writer) publish() error {
 	return w.step(w.ctx, func(c *client) error { return w.rename(c, id) })
 }
 
-// rename succeeds too if an earlier attempt did, and its reply was lost.
+// rename moves the file to its destination. It also succeeds if an earlier attempt
+// did so and its reply was lost.
 func (w *writer) rename(c *client, id string) error {
 	if err := w.checkDestination(c, id); err != nil {
 		return err
@@ -165,7 +168,7 @@ func (w *writer) Abort() error {
 	w.err = fs.ErrClosed
 	if w.client != nil {
 		w.client.discard()
-		_ = w.file.Abandon() // only to end its goroutines: it can reach nobody now
+		_ = w.file.Abandon() // only stops its goroutines, since the sockets are closed
 		w.client = nil
 	}
 	temporary := w.temporary

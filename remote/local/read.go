@@ -12,9 +12,10 @@ import (
 	"ndfs/remote"
 )
 
-// Open opens the given version of a file, or fails with remote.ErrChanged.
+// Open opens the given version of a file, or fails with remote.ErrChanged. The
+// caller must close the result.
 func (Store) Open(file remote.Info) (*os.File, error) {
-	// Without O_NONBLOCK, a pipe put in the file's place would hang the call.
+	// Without O_NONBLOCK, the call would hang if a pipe had replaced the file.
 	opened, err := os.OpenFile(file.Path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return nil, errChanged(file)
@@ -31,8 +32,8 @@ func (Store) Open(file remote.Info) (*os.File, error) {
 	return opened, nil
 }
 
-// Unchanged fails with remote.ErrChanged if a file from Open has since been
-// written to. One that was only renamed or unlinked still has its bytes.
+// Unchanged fails with remote.ErrChanged if a file from Open has been written to
+// since. A file that was only renamed or unlinked still has its bytes, and passes.
 func Unchanged(opened *os.File, file remote.Info) error {
 	var found unix.Stat_t
 	if err := unix.Fstat(int(opened.Fd()), &found); err != nil {

@@ -21,8 +21,9 @@ import (
 
 // Store is the local file system. The zero value is ready to use.
 type Store struct {
-	// Avoid is a directory, named without links, that is never entered: the
-	// caller's own mount point, where it would wait for itself.
+	// Avoid is a directory that the store treats as absent. Its path must contain no
+	// symbolic links. A FUSE daemon sets it to its own mount point, because it could
+	// deadlock on a request to itself.
 	Avoid string
 }
 
@@ -79,7 +80,8 @@ func (s Store) stat(path string) (remote.Info, error) {
 
 func (s Store) avoids(path string) bool { return linkpath.Within(path, s.Avoid) }
 
-// leadsToAvoided is also true of a link that only passes through.
+// leadsToAvoided reports whether following a link enters Avoid, even if the final
+// target is outside it.
 func (s Store) leadsToAvoided(path string) (entered bool) {
 	if s.Avoid != "" {
 		linkpath.Follow(path, func(next string) bool {
@@ -110,7 +112,8 @@ func (s Store) List(ctx context.Context, dir string) ([]remote.Info, error) {
 			entries = append(entries, info)
 		case errors.Is(err, fs.ErrNotExist):
 		case name.IsDir() && ctx.Err() == nil:
-			// Another's mount point, or a dead one, must not hide its neighbours.
+			// This may be another user's mount point, or a dead one. It must not make
+			// the whole listing fail.
 			entries = append(entries, remote.Info{Path: filepath.Join(dir, name.Name()), Kind: remote.Dir})
 		default:
 			return nil, err
@@ -130,7 +133,8 @@ func statx(dir int, path string, flags int) (found unix.Statx_t, err error) {
 
 func fileInfo(path string, found *unix.Statx_t) remote.Info {
 	modified := timeOf(found.Mtime)
-	// The time of birth tells apart two files that had the same inode in turn.
+	// The creation time distinguishes two files that used the same inode number one
+	// after the other.
 	version := fmt.Sprintf("%x.%x-%x.%x-%x-%x", found.Dev_major, found.Dev_minor,
 		found.Ino, timeOf(found.Btime).UnixNano(), found.Size, modified.UnixNano())
 	return remote.Info{Path: path, Size: int64(found.Size), ModTime: modified, Version: version}

@@ -19,10 +19,10 @@ import (
 // that little is left for the final sync.
 const flushBytes = 8 << 20
 
-// Create starts a file in a directory that exists. Where the file system allows,
-// the file has no name until Commit, so that even a killed process leaves
-// nothing. A replaced file passes on its permissions; a replaced link is not
-// followed, since its target may have other users.
+// Create starts a file in a directory that must exist. Where the file system
+// allows it, the file has no name until Commit, so that even a killed process
+// leaves nothing behind. The new file gets the permissions of the file that it
+// replaces. A symbolic link is itself replaced, because others may use its target.
 func (Store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
 	w := &writer{ctx: ctx, path: path, replace: replace}
 	if err := w.start(size, w.openUnnamed); err != nil {
@@ -37,9 +37,9 @@ type writer struct {
 	replace bool
 
 	file             *os.File // nil once committed or aborted
-	temporary        string   // the file's name for now, if it has one
+	temporary        string   // the file's temporary name, if it has one
 	written, flushed int64
-	failed           error // of a write, after which the file can never be whole
+	failed           error // set by a failed write; the file can then never be committed
 }
 
 func (w *writer) start(size int64, open func(fs.FileMode) error) error {
@@ -48,20 +48,20 @@ func (w *writer) start(size int64, open func(fs.FileMode) error) error {
 	}
 	old, err := w.checkDestination()
 	if err != nil {
-		return w.blame("create", err)
+		return w.pathError("create", err)
 	}
 	mode := fs.FileMode(0o666)
 	if old != nil {
 		mode = old.Mode().Perm()
 	}
 	if err := open(mode); err != nil {
-		return w.blame("create", err)
+		return w.pathError("create", err)
 	}
 	if old != nil {
-		_ = w.file.Chmod(mode) // undoes the umask, where there are modes at all
+		_ = w.file.Chmod(mode) // undoes the umask; some file systems have no modes
 	}
 	if err := w.reserve(size); err != nil {
-		return errors.Join(w.blame("create", err), w.Abort())
+		return errors.Join(w.pathError("create", err), w.Abort())
 	}
 	return nil
 }
@@ -86,7 +86,8 @@ func (w *writer) checkDestination() (fs.FileInfo, error) {
 	return nil, errors.New("only a regular file can be replaced")
 }
 
-// openUnnamed falls back to openNamed, which then reports any real obstacle.
+// openUnnamed opens a file with O_TMPFILE. On any failure it falls back to
+// openNamed, which reports the error if the directory cannot be written at all.
 func (w *writer) openUnnamed(mode fs.FileMode) error {
 	file, err := os.OpenFile(filepath.Dir(w.path), os.O_WRONLY|unix.O_TMPFILE, mode)
 	if err != nil {
@@ -115,7 +116,8 @@ func (w *writer) temporaryName() string {
 
 func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
-// reserve finds a full disk now rather than later, where that is possible.
+// reserve allocates the file's space, so that a full disk is reported early. It
+// does nothing if the file system cannot allocate.
 func (w *writer) reserve(size int64) error {
 	err := unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size)
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EFBIG) {
@@ -124,10 +126,10 @@ func (w *writer) reserve(size int64) error {
 	return nil
 }
 
-func (w *writer) usable() error {
+func (w *writer) checkWritable() error {
 	switch {
 	case w.file == nil:
-		return w.blame("write", fs.ErrClosed)
+		return w.pathError("write", fs.ErrClosed)
 	case w.failed != nil:
 		return w.failed
 	}
@@ -135,12 +137,12 @@ func (w *writer) usable() error {
 }
 
 func (w *writer) Write(p []byte) (int, error) {
-	if err := w.usable(); err != nil {
+	if err := w.checkWritable(); err != nil {
 		return 0, err
 	}
 	n, err := w.file.Write(p)
 	if err != nil {
-		w.failed = w.blame("write", err)
+		w.failed = w.pathError("write", err)
 		return n, w.failed
 	}
 	if w.written += int64(n); w.written-w.flushed >= flushBytes {
@@ -164,18 +166,18 @@ func (w *writer) Commit() error {
 }
 
 func (w *writer) finish() error {
-	if err := w.usable(); err != nil {
+	if err := w.checkWritable(); err != nil {
 		return err
 	}
-	_ = w.file.Truncate(w.written) // gives back what was reserved and not used
+	_ = w.file.Truncate(w.written) // frees space that was reserved but not used
 	if err := w.file.Sync(); err != nil {
-		return w.blame("sync", err)
+		return w.pathError("sync", err)
 	}
-	if err := w.usable(); err != nil { // a sync can take long enough to be interrupted
+	if err := w.checkWritable(); err != nil { // the caller may have cancelled during a long sync
 		return err
 	}
 	if err := w.publish(); err != nil {
-		return w.blame("create", err)
+		return w.pathError("create", err)
 	}
 	w.temporary = ""
 	return nil
@@ -187,7 +189,7 @@ func (w *writer) publish() error {
 		if err := w.link(w.path); !w.replace || !errors.Is(err, unix.EEXIST) {
 			return err
 		}
-		// Only a rename replaces, and it needs a name to start from.
+		// Only rename can replace a file, and it needs a name for the source.
 		name := w.temporaryName()
 		if err := w.link(name); err != nil {
 			return err
@@ -209,7 +211,8 @@ func renameExclusively(from, to string) error {
 	if !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOSYS) {
 		return err
 	}
-	// NFS, for one, has no such rename, but its links are exclusive.
+	// Some file systems, such as NFS, lack RENAME_NOREPLACE. A hard link also fails
+	// if the name exists.
 	if err := unix.Link(from, to); errors.Is(err, unix.EEXIST) {
 		return err
 	} else if err != nil {
@@ -222,7 +225,7 @@ func renameExclusively(from, to string) error {
 func syncDir(path string) error {
 	dir, err := os.Open(path)
 	if errors.Is(err, fs.ErrPermission) {
-		return nil // a drop box, which can be written but not opened
+		return nil // a directory that is writable but not readable cannot be synced
 	} else if err != nil {
 		return err
 	}
@@ -245,8 +248,9 @@ func (w *writer) Abort() error {
 	return os.Remove(w.temporary)
 }
 
-// blame names the destination in an error, in place of any temporary name.
-func (w *writer) blame(op string, err error) error {
+// pathError returns err with the destination's path in place of any temporary
+// name.
+func (w *writer) pathError(op string, err error) error {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}

@@ -6,38 +6,39 @@ import (
 	"time"
 )
 
-// attempt is one try at a request, whose context ends if it is silent for too long.
+// attempt is one try at a request. Its context is cancelled with errStalled if the
+// store makes no progress for too long.
 type attempt struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	bytes     int64
-	delegated bool // its steps report themselves
+	delegated bool // it consists of Steps, which send their own events
 
-	mu    sync.Mutex // a transport's goroutines report progress too
+	mu    sync.Mutex // guards the rest; an HTTP transport's goroutines call progress
 	timer *time.Timer
 	limit time.Duration
-	since time.Time // when the silence began; zero while nobody waits
+	since time.Time // when the timer was last started; zero while it is stopped
 }
 
 func (c *call) begin(ctx context.Context) *attempt {
-	a := &attempt{limit: c.silenceLimit(), since: time.Now()}
+	a := &attempt{limit: c.stallLimit(), since: time.Now()}
 	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, scopeKey{}, scope{c.opts, c.op, a}))
 	a.timer = time.AfterFunc(a.limit, func() { a.cancel(errStalled) })
 	return a
 }
 
-// watch starts timing a silence.
-func (a *attempt) watch() { a.watchFor(a.limit) }
+// startTimer starts the stall timer, with the same limit as before.
+func (a *attempt) startTimer() { a.startTimerFor(a.limit) }
 
-func (a *attempt) watchFor(limit time.Duration) {
+func (a *attempt) startTimerFor(limit time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.limit, a.since = limit, time.Now()
 	a.timer.Reset(limit)
 }
 
-// rest stops timing a silence, and returns its length.
-func (a *attempt) rest() time.Duration {
+// stopTimer stops the stall timer, and returns how long it had been running.
+func (a *attempt) stopTimer() time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.since.IsZero() {
@@ -49,7 +50,7 @@ func (a *attempt) rest() time.Duration {
 	return silence
 }
 
-// progress starts the silence afresh, if one is being timed.
+// progress restarts the stall timer, if it is running.
 func (a *attempt) progress() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -59,8 +60,9 @@ func (a *attempt) progress() {
 	}
 }
 
-// delegate leaves timing and reporting to a step.
+// delegate stops the stall timer and suppresses the attempt's event, because a
+// Step within the attempt has its own.
 func (a *attempt) delegate() {
-	a.rest()
+	a.stopTimer()
 	a.delegated = true
 }

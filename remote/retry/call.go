@@ -22,23 +22,24 @@ type call struct {
 	once    bool
 	retried bool
 
-	waited   time.Duration // spent on the store since the last progress
-	backoff  time.Duration // the next pause between attempts
-	patience time.Duration // how long the next attempt may be silent
-	refusal  error         // the last failure since progress that was no stall
+	waited       time.Duration // spent on the store since the last progress
+	backoff      time.Duration // the next delay between attempts
+	stallTimeout time.Duration // how long the next attempt may go without progress
+	lastFailure  error         // the last error since progress, other than a stall
 }
 
 func newCall(opts Options, op string) *call {
 	c := &call{opts: opts, op: op}
-	c.progressed()
+	c.resetBackoff()
 	return c
 }
 
-func (c *call) progressed() {
-	c.waited, c.backoff, c.patience, c.refusal = 0, firstBackoff, c.opts.Timeout/4, nil
+// resetBackoff gives the call its whole timeout again, after it has made progress.
+func (c *call) resetBackoff() {
+	c.waited, c.backoff, c.stallTimeout, c.lastFailure = 0, firstBackoff, c.opts.Timeout/4, nil
 }
 
-// run makes attempts at a request until one settles it.
+// run makes attempts at a request until one succeeds or the error is final.
 func (c *call) run(ctx context.Context, request func(context.Context) error) error {
 	for {
 		a := c.begin(ctx)
@@ -46,21 +47,21 @@ func (c *call) run(ctx context.Context, request func(context.Context) error) err
 		if err = c.end(ctx, a, err); err == nil {
 			return nil
 		}
-		if err = c.pause(ctx, err); err != nil {
+		if err = c.waitToRetry(ctx, err); err != nil {
 			return err
 		}
 	}
 }
 
-// silenceLimit is how long an attempt may now wait for the store.
-func (c *call) silenceLimit() time.Duration {
-	return min(c.patience, c.opts.Timeout-c.waited)
+// stallLimit returns how long an attempt may now wait for the store.
+func (c *call) stallLimit() time.Duration {
+	return min(c.stallTimeout, c.opts.Timeout-c.waited)
 }
 
-// end closes and reports an attempt, and returns its error, with the true cause
-// in place of a cancellation.
+// end finishes an attempt, sends its event and returns its error. If the attempt
+// was cancelled, the error is the reason: a stall, or the error of ctx.
 func (c *call) end(ctx context.Context, a *attempt, err error) error {
-	c.waited += a.rest()
+	c.waited += a.stopTimer()
 	stalled := errors.Is(context.Cause(a.ctx), errStalled)
 	a.cancel(nil)
 	event := Event{Op: c.op, Bytes: a.bytes, Retry: c.retried}
@@ -73,11 +74,11 @@ func (c *call) end(ctx context.Context, a *attempt, err error) error {
 		}
 		err, event.Err = ctx.Err(), ctx.Err()
 	case stalled:
-		// A store that is only slow gets longer each time.
-		c.patience *= 2
+		// The store may only be slow, so give the next attempt more time.
+		c.stallTimeout *= 2
 		err, event.Err = errStalled, errStalled
 	default:
-		c.refusal, event.Err = err, err
+		c.lastFailure, event.Err = err, err
 	}
 	if !a.delegated {
 		c.opts.Observe(event)
@@ -85,8 +86,9 @@ func (c *call) end(ctx context.Context, a *attempt, err error) error {
 	return err
 }
 
-// pause waits until another attempt is due, or returns the call's final error.
-func (c *call) pause(ctx context.Context, err error) error {
+// waitToRetry sleeps until the next attempt is due. If there will be none, it
+// returns the call's final error.
+func (c *call) waitToRetry(ctx context.Context, err error) error {
 	if c.once || !errors.Is(err, remote.ErrUnavailable) || errors.Is(err, errGaveUp) {
 		return err
 	}
@@ -98,8 +100,8 @@ func (c *call) pause(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	if delay == left {
-		if c.refusal != nil {
-			err = c.refusal // says more than that the last attempt was cut off
+		if c.lastFailure != nil {
+			err = c.lastFailure // more useful than a stall that the timeout caused
 		}
 		return fmt.Errorf("%w after %v: %w", errGaveUp, c.opts.Timeout, err)
 	}

@@ -10,8 +10,9 @@ import (
 	"ndfs/remote"
 )
 
-// reader streams a range through as many attempts as it takes. Only the time
-// spent inside its methods counts as waiting.
+// reader streams a range, and resumes it in a new attempt after a failure. Only
+// time spent inside its methods counts towards the timeout, so a slow caller is
+// not mistaken for a stalled store.
 type reader struct {
 	ctx      context.Context
 	store    remote.Store
@@ -21,26 +22,26 @@ type reader struct {
 
 	attempt *attempt
 	body    io.ReadCloser // nil between attempts
-	broken  error         // why the last attempt ended, until the next begins
-	err     error         // final
+	lastErr error         // why the last attempt ended, until the next begins
+	err     error         // returned by every later Read
 }
 
 // open makes attempts until the store starts sending the rest of the range.
 func (r *reader) open() error {
 	for {
-		if r.broken != nil {
-			if err := r.call.pause(r.ctx, r.broken); err != nil {
-				return named(r.store, "read", r.file.Path, err)
+		if r.lastErr != nil {
+			if err := r.call.waitToRetry(r.ctx, r.lastErr); err != nil {
+				return withPath(r.store, "read", r.file.Path, err)
 			}
 		}
 		r.attempt = r.call.begin(r.ctx)
 		body, err := r.store.Read(r.attempt.ctx, r.file, r.off, r.end-r.off)
 		if err == nil {
-			r.call.waited += r.attempt.rest()
-			r.body, r.broken = body, nil
+			r.call.waited += r.attempt.stopTimer()
+			r.body, r.lastErr = body, nil
 			return nil
 		}
-		r.broken = r.call.end(r.ctx, r.attempt, err)
+		r.lastErr = r.call.end(r.ctx, r.attempt, err)
 	}
 }
 
@@ -60,15 +61,16 @@ func (r *reader) Read(p []byte) (n int, err error) {
 	return n, r.err
 }
 
-// receive reads once from the current attempt, and ends it if it is done or broken.
+// receive reads once from the current attempt, and ends the attempt if it is
+// complete or has failed.
 func (r *reader) receive(p []byte) int {
-	r.attempt.watchFor(r.call.silenceLimit())
+	r.attempt.startTimerFor(r.call.stallLimit())
 	n, err := r.body.Read(p)
-	r.call.waited += r.attempt.rest()
+	r.call.waited += r.attempt.stopTimer()
 	if n > 0 {
 		r.off += int64(n)
 		r.attempt.bytes += int64(n)
-		r.call.progressed()
+		r.call.resetBackoff()
 	}
 	switch {
 	case r.off == r.end:
@@ -84,7 +86,7 @@ func (r *reader) receive(p []byte) int {
 func (r *reader) finish(err error) {
 	r.body.Close()
 	r.body = nil
-	r.broken = r.call.end(r.ctx, r.attempt, err)
+	r.lastErr = r.call.end(r.ctx, r.attempt, err)
 }
 
 func (r *reader) Close() error {

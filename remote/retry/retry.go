@@ -1,13 +1,13 @@
-// Package retry makes a store's calls outlast a passing failure, and end in
-// bounded time during a lasting one.
+// Package retry wraps a store, so that its calls survive a short outage and fail
+// in bounded time during a long one.
 //
-// A call that fails with [remote.ErrUnavailable] is made again, and so is one
-// that falls silent; a broken read resumes where it stopped. Any other error is
-// final. Once Timeout has passed without progress the call fails with
-// ErrUnavailable.
+// A call is repeated if it fails with [remote.ErrUnavailable], or if it stalls,
+// which means that it makes no progress for some time. A broken read resumes where
+// it stopped. Any other error is final. Once Timeout has passed without progress,
+// the call fails with ErrUnavailable.
 //
-// A call of many requests, such as a long listing or an upload, would seldom
-// finish if each failure sent it back to its start. Its store therefore wraps
+// Some calls consist of many requests, such as a long listing or an upload. They
+// would rarely finish if each failure restarted them. The store therefore wraps
 // each request in [Step], which finds the wrapper's options in the context.
 package retry
 
@@ -48,7 +48,7 @@ type Event struct {
 	Err error
 }
 
-// Wrap returns a store that makes further attempts at the calls of another.
+// Wrap returns a store that retries the calls of inner. Closing it closes inner.
 func Wrap(inner remote.Store, opts Options) remote.Store {
 	if opts.Timeout <= 0 {
 		opts.Timeout = defaultTimeout
@@ -64,8 +64,9 @@ type store struct {
 	opts Options
 }
 
-// named says what a stall was about. A store's own errors do so already.
-func named(store remote.Store, op, path string, err error) error {
+// withPath adds the operation and the path to the error of a stall. A store's own
+// errors have them already.
+func withPath(store remote.Store, op, path string, err error) error {
 	if _, hasName := errors.AsType[*fs.PathError](err); hasName || !errors.Is(err, errStalled) {
 		return err
 	}
@@ -77,7 +78,7 @@ func (s *store) Stat(ctx context.Context, path string) (info remote.Info, err er
 		info, err = s.Store.Stat(ctx, path)
 		return err
 	})
-	return info, named(s.Store, "stat", path, err)
+	return info, withPath(s.Store, "stat", path, err)
 }
 
 func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, err error) {
@@ -85,7 +86,7 @@ func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, er
 		entries, err = s.Store.List(ctx, dir)
 		return err
 	})
-	return entries, named(s.Store, "list", dir, err)
+	return entries, withPath(s.Store, "list", dir, err)
 }
 
 func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.ReadCloser, error) {
@@ -96,8 +97,9 @@ func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.Re
 	return r, nil
 }
 
-// Create leaves all to the store's own steps: only it holds the bytes to send
-// again, and knows which of its requests may be repeated.
+// Create does no retrying itself, and only passes the options to the store's
+// steps. Only the store holds the bytes to send again, and knows which of its
+// requests are safe to repeat.
 func (s *store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
 	return s.Store.Create(context.WithValue(ctx, scopeKey{}, scope{opts: s.opts, op: "write"}), path, size, replace)
 }

@@ -6,21 +6,21 @@ import (
 
 type scopeKey struct{}
 
-// scope is what a store's context tells of the wrapper above it.
+// scope is the value that the wrapper puts in the context, for Step and Progress.
 type scope struct {
 	opts    Options
 	op      string
 	attempt *attempt // nil in a Writer, outside its steps
 }
 
-// Step runs one repeatable request of a Stat, a List or a Writer, with attempts
-// and a timeout of its own. Beneath no wrapper it runs the request once.
+// Step runs one repeatable request of a Stat, a List or a Writer, with its own
+// attempts and timeout. If the store is not wrapped, it runs the request once.
 func Step(ctx context.Context, request func(context.Context) error) error {
 	return step(ctx, false, request)
 }
 
-// Once is [Step] for a request that cannot be repeated: its one attempt may be
-// silent for the whole timeout.
+// Once is [Step] for a request that cannot be repeated. Its single attempt may go
+// without progress for the whole timeout.
 func Once(ctx context.Context, request func(context.Context) error) error {
 	return step(ctx, true, request)
 }
@@ -32,11 +32,11 @@ func step(ctx context.Context, once bool, request func(context.Context) error) e
 	}
 	if outer.attempt != nil {
 		outer.attempt.delegate()
-		defer outer.attempt.watch()
+		defer outer.attempt.startTimer()
 	}
 	c := newCall(outer.opts, outer.op)
 	if once {
-		c.once, c.patience = true, outer.opts.Timeout
+		c.once, c.stallTimeout = true, outer.opts.Timeout
 	}
 	return c.run(ctx, request)
 }

@@ -15,14 +15,15 @@ import (
 	"ndfs/remote"
 )
 
-// replyError is a refusal by the server.
+// replyError is an error response from the server.
 type replyError struct {
 	status        int
 	code, message string
 	region        string // where the server says that the bucket is
 }
 
-// replyOf returns the refusal in an error of the SDK or of this package, or nil.
+// replyOf returns the server's error response from within err, or nil if there is
+// none. err may come from the SDK or from this package.
 func replyOf(err error) *replyError {
 	if reply, ok := errors.AsType[*replyError](err); ok {
 		return reply
@@ -35,7 +36,7 @@ func replyOf(err error) *replyError {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		reply.code, reply.message = api.ErrorCode(), api.ErrorMessage()
 	} else if reply.status < http.StatusMultipleChoices {
-		return nil // no reply, or one that broke off
+		return nil // no response, or an incomplete one
 	}
 	return reply
 }
@@ -78,19 +79,20 @@ func (e *replyError) Unwrap() error {
 	return nil
 }
 
-// hasStatus says whether err is a refusal with that HTTP status.
+// hasStatus reports whether err is an error response with that HTTP status.
 func hasStatus(err error, status int) bool {
 	reply := replyOf(err)
 	return reply != nil && reply.status == status
 }
 
-// classify says what an error of the SDK means, briefly and without credentials.
-func classify(err error, keys *keys) error {
-	if missing, ok := errors.AsType[keysError](err); ok {
+// classify converts an error of the SDK to one that follows the remote.Store
+// contract. The message is short and contains no credentials.
+func classify(err error, creds *credentialSource) error {
+	if missing, ok := errors.AsType[credentialsError](err); ok {
 		return missing.error
 	}
 	if reply := replyOf(err); reply != nil {
-		reply.message = keys.redact(reply.message)
+		reply.message = creds.redact(reply.message)
 		return reply
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
@@ -106,7 +108,9 @@ func classify(err error, keys *keys) error {
 	return err
 }
 
-// unavailable hides the cause's chain: a socket's EACCES or EEXIST says nothing of the file.
+// unavailable returns remote.ErrUnavailable with the text of cause. It does not
+// wrap cause, because a socket's EACCES or EEXIST would then look like an error
+// about the file.
 func unavailable(cause error) error {
 	return fmt.Errorf("%w: %s", remote.ErrUnavailable, cause.Error())
 }

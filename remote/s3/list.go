@@ -20,8 +20,8 @@ import (
 
 const pageSize = 1000
 
-// page is one reply to a delimited listing. The Path of each entry is "/" and
-// its key as it is, so a prefix's ends in a slash.
+// page is one response to a listing with the delimiter "/". The Path of each entry
+// is "/" and its unchanged key, so the Path of a prefix ends in a slash.
 type page struct {
 	entries []remote.Info
 	next    *string // nil on the last page
@@ -69,7 +69,8 @@ func decodePage(out *s3.ListObjectsV2Output, token *string) (p page, err error) 
 	return p, nil
 }
 
-// fileInfo keeps whole seconds only: HEAD has no more, and must agree with a listing.
+// fileInfo truncates the time to seconds. HEAD gives no finer time, and Stat must
+// agree with List.
 func fileInfo(path string, size *int64, modified *time.Time, etag *string) remote.Info {
 	return remote.Info{Path: path, Size: aws.ToInt64(size), ModTime: aws.ToTime(modified).Truncate(time.Second), Version: versionOf(etag)}
 }
@@ -84,7 +85,7 @@ func (s *store) List(ctx context.Context, dir string) ([]remote.Info, error) {
 			return nil, s.pathError("list", dir, err)
 		}
 		for _, entry := range p.entries {
-			exists = true // if only through the marker of an empty folder
+			exists = true // the entry may be only the marker object of an empty folder
 			if entry, ok := childOf(parent, entry); ok {
 				entries = append(entries, entry)
 			}
@@ -96,14 +97,16 @@ func (s *store) List(ctx context.Context, dir string) ([]remote.Info, error) {
 	if !exists {
 		return nil, s.pathError("list", dir, fs.ErrNotExist)
 	}
-	// Of two entries with one name, the prefix sorts first and stays.
+	// If a prefix and an object have the same name, the prefix sorts first and is
+	// kept.
 	slices.SortFunc(entries, func(a, b remote.Info) int {
 		return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(b.Kind, a.Kind))
 	})
 	return slices.CompactFunc(entries, func(a, b remote.Info) bool { return a.Path == b.Path }), nil
 }
 
-// childOf gives a page's entry a clean path, if it has a name that one can hold.
+// childOf gives a page's entry a clean path. It reports false if the entry's name
+// cannot be part of a path.
 func childOf(parent string, entry remote.Info) (remote.Info, bool) {
 	name, inside := strings.CutPrefix(entry.Path, parent)
 	if folder, ok := strings.CutSuffix(name, "/"); ok {

@@ -51,7 +51,7 @@ func (s *store) get(ctx context.Context, file remote.Info, off, n int64) (out *s
 	return out, err
 }
 
-// checkReply catches a store that ignored the condition or the range.
+// checkReply detects a store that ignored the If-Match or Range header.
 func checkReply(out *s3.GetObjectOutput, file remote.Info, off, n int64) error {
 	got := aws.ToString(out.ContentRange)
 	wanted := fmt.Sprintf("bytes %d-%d/", off, off+n-1)
@@ -68,7 +68,8 @@ func checkReply(out *s3.GetObjectOutput, file remote.Info, off, n int64) error {
 	return nil
 }
 
-// body passes a reply through uncopied, and ends only at its true end.
+// body is the stream of one Read. It adds no buffer, and returns io.EOF only after
+// the whole range. A response that ends early gives remote.ErrUnavailable.
 type body struct {
 	io.ReadCloser
 	ctx   context.Context

@@ -1,9 +1,10 @@
-// Package s3 is a [remote.Store] for one bucket of Amazon S3 or a store like it.
+// Package s3 is a [remote.Store] for one bucket of Amazon S3 or a compatible
+// store.
 //
-// A file's version is its ETag. Every read sends it as a condition and checks
-// the reply besides, since some stores ignore conditions or ranges. A prefix
-// hides an object of the same name, and keys that no path can spell (with an
-// empty, "." or ".." part) are left out of listings.
+// A file's version is its ETag. Every read sends it in If-Match, and also checks
+// the response, because some stores ignore conditions or ranges. A prefix hides an
+// object of the same name. Keys with an empty, "." or ".." part are not valid
+// paths, and are left out of listings.
 package s3
 
 import (
@@ -21,7 +22,7 @@ import (
 type Options struct {
 	// Endpoint is the URL of a store other than Amazon's.
 	Endpoint string
-	// Region is a first guess: the store's replies correct it.
+	// Region is the region to try first. If the store names another, that is used.
 	Region  string
 	Profile string
 	// NoSignRequest sends no credentials, for public buckets.
@@ -34,11 +35,14 @@ type store struct {
 	bucket string
 	opts   Options
 
+	// A session never changes, so requests load it without a lock. renewing is held
+	// only to replace it, so that many failing requests renew it once.
 	session  atomic.Pointer[session]
 	renewing sync.Mutex
 }
 
-// New returns the store of a bucket. It reads configuration, and sends nothing.
+// New returns the store of a bucket. It reads the configuration, but sends no
+// request.
 func New(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
 	if bucket == "" || strings.ContainsAny(bucket, "/@") {
 		return nil, errors.New("an S3 location has the form s3://bucket/key, with no credentials")
@@ -52,7 +56,8 @@ func New(ctx context.Context, bucket string, opts Options) (remote.Store, error)
 	return s, nil
 }
 
-// checkEndpoint does not quote the URL, which may hold a password.
+// checkEndpoint validates an endpoint. Its error does not quote the URL, which may
+// contain a password.
 func checkEndpoint(endpoint string) error {
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {

@@ -18,15 +18,16 @@ import (
 
 const (
 	defaultRegion = "us-east-1"
-	// maxCorrections allows one request a new region and new credentials.
-	maxCorrections = 2
+	// maxRenewals lets one request get both a new region and new credentials.
+	maxRenewals = 2
 )
 
-// session is a client for one region and one reading of the profile files.
+// session is an SDK client for one region, with the credentials that the profile
+// files gave when it was made.
 type session struct {
 	client *s3.Client
 	http   *http.Client
-	keys   *keys // nil if requests go unsigned
+	creds  *credentialSource // nil if requests go unsigned
 }
 
 func loadSession(ctx context.Context, opts Options) (*session, error) {
@@ -47,8 +48,8 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 	}
 	s := &session{http: newHTTPClient(cfg.HTTPClient)}
 	if !opts.NoSignRequest {
-		s.keys = &keys{source: cfg.Credentials, stamp: stamp}
-		cfg.Credentials = s.keys
+		s.creds = &credentialSource{source: cfg.Credentials, stamp: stamp}
+		cfg.Credentials = s.creds
 	}
 	s.client = s3.NewFromConfig(cfg, func(o *s3.Options) {
 		o.HTTPClient = s.http
@@ -66,7 +67,7 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 	return s, nil
 }
 
-// step is send as one retried step of a longer call.
+// step calls send within a retry.Step.
 func (s *store) step(ctx context.Context, request func(context.Context, *s3.Client) error) error {
 	return retry.Step(ctx, func(ctx context.Context) error { return s.send(ctx, request) })
 }
@@ -74,13 +75,13 @@ func (s *store) step(ctx context.Context, request func(context.Context, *s3.Clie
 // send makes a request, and repeats it only if the reply shows that another
 // region or newer credentials would succeed.
 func (s *store) send(ctx context.Context, request func(context.Context, *s3.Client) error) error {
-	for corrections := 0; ; corrections++ {
+	for renewals := 0; ; renewals++ {
 		used := s.session.Load()
 		err := request(ctx, used.client)
 		if err == nil {
 			return nil
 		}
-		if corrections == maxCorrections || !s.correct(ctx, used, err) {
+		if renewals == maxRenewals || !s.renewSession(ctx, used, err) {
 			return s.failure(ctx, used, err)
 		}
 	}
@@ -89,7 +90,7 @@ func (s *store) send(ctx context.Context, request func(context.Context, *s3.Clie
 // failure turns the SDK's error into the store's.
 func (s *store) failure(ctx context.Context, used *session, err error) error {
 	if ctx.Err() == nil {
-		return classify(err, used.keys)
+		return classify(err, used.creds)
 	}
 	if errors.Is(context.Cause(ctx), remote.ErrUnavailable) {
 		// After a stall, the idle connections may be just as dead.
@@ -98,12 +99,13 @@ func (s *store) failure(ctx context.Context, used *session, err error) error {
 	return ctx.Err()
 }
 
-// correct replaces the session that met err, and says whether to try again.
-func (s *store) correct(ctx context.Context, used *session, err error) bool {
+// renewSession replaces the session used, if err shows that its region is wrong or
+// its credentials may be stale. It reports whether to repeat the request.
+func (s *store) renewSession(ctx context.Context, used *session, err error) bool {
 	reply := replyOf(err)
 	region := used.client.Options().Region
 	moved := reply != nil && reply.region != "" && reply.region != region
-	if !moved && !used.keys.outdated(reply, err) {
+	if !moved && !used.creds.mayBeStale(reply, err) {
 		return false
 	}
 	s.renewing.Lock()
@@ -121,9 +123,9 @@ func (s *store) correct(ctx context.Context, used *session, err error) bool {
 	opts.Region = region
 	next, loadErr := loadSession(ctx, opts)
 	if loadErr != nil {
-		return false // perhaps a half-written file: the next refusal reads it again
+		return false // a file may be half written; the next failure reads it again
 	}
-	next.keys.last.Store(used.keys.last.Load())
+	next.creds.last.Store(used.creds.last.Load())
 	s.session.Store(next)
 	used.http.CloseIdleConnections()
 	return true

@@ -28,8 +28,8 @@ func (s *store) Stat(ctx context.Context, path string) (remote.Info, error) {
 	return info, nil
 }
 
-// stat asks for the keys that begin with the path's own. That one request
-// usually shows both the object and a prefix that would hide it.
+// stat lists the keys that begin with the path's key. That single request usually
+// shows both the object and any prefix that would hide it.
 func (s *store) stat(ctx context.Context, path string) (remote.Info, error) {
 	dir := remote.Info{Path: path, Kind: remote.Dir}
 	if path == "/" {
@@ -41,7 +41,7 @@ func (s *store) stat(ctx context.Context, path string) (remote.Info, error) {
 	}
 	p, err := s.listPage(ctx, keyOf(path), statPageSize, nil)
 	if listingRefused(err) {
-		return s.statInTwoSteps(ctx, path)
+		return s.statByListAndHead(ctx, path)
 	}
 	if err != nil {
 		return dir, err
@@ -50,7 +50,7 @@ func (s *store) stat(ctx context.Context, path string) (remote.Info, error) {
 		return dir, nil
 	}
 	if p.next != nil && !slices.ContainsFunc(p.entries, func(e remote.Info) bool { return e.Path > path+"/" }) {
-		return s.statInTwoSteps(ctx, path)
+		return s.statByListAndHead(ctx, path)
 	}
 	if i := slices.IndexFunc(p.entries, func(e remote.Info) bool { return e.Path == path }); i >= 0 {
 		return p.entries[i], nil
@@ -58,22 +58,22 @@ func (s *store) stat(ctx context.Context, path string) (remote.Info, error) {
 	return dir, fs.ErrNotExist
 }
 
-// listingRefused is true of a refusal that other requests may escape: a policy
-// may allow only reads, or only some folders, and a directory bucket lists
-// only prefixes that end in a slash.
+// listingRefused reports whether a listing was refused although other requests may
+// work. A policy may allow only reads, or only some folders. A directory bucket
+// lists only prefixes that end in a slash.
 func listingRefused(err error) bool {
 	reply := replyOf(err)
 	return reply != nil && (reply.code == "AccessDenied" || reply.code == "InvalidRequest")
 }
 
-func (s *store) statInTwoSteps(ctx context.Context, path string) (remote.Info, error) {
+func (s *store) statByListAndHead(ctx context.Context, path string) (remote.Info, error) {
 	isDir, listErr := s.hasKeys(ctx, keyOf(path)+"/")
 	if isDir || (listErr != nil && !listingRefused(listErr)) {
 		return remote.Info{Path: path, Kind: remote.Dir}, listErr
 	}
 	out, err := s.head(ctx, path)
 	if hasStatus(err, http.StatusForbidden) && errors.Is(listErr, fs.ErrPermission) {
-		err = listErr // which, unlike a reply to HEAD, gives a reason
+		err = listErr // it gives a reason, and a response to HEAD does not
 	}
 	if err != nil {
 		return remote.Info{}, err

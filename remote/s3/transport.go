@@ -12,10 +12,12 @@ import (
 	"ndfs/remote/retry"
 )
 
-// idleConnections exceeds the number of reads that run at once.
+// idleConnections is how many connections are kept for reuse. It is meant to
+// exceed the usual number of parallel reads. It does not limit them.
 const idleConnections = 128
 
-// newHTTPClient starts from the SDK's client, which knows of proxies and AWS_CA_BUNDLE.
+// newHTTPClient starts from the SDK's client, which honours proxies and
+// AWS_CA_BUNDLE.
 func newHTTPClient(configured aws.HTTPClient) *http.Client {
 	base, ok := configured.(*awshttp.BuildableClient)
 	if !ok {
@@ -24,7 +26,8 @@ func newHTTPClient(configured aws.HTTPClient) *http.Client {
 	t := base.GetTransport()
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
 	t.DisableCompression = true // an object stored with a Content-Encoding must arrive as stored
-	// HTTP/2 would squeeze all parallel reads through one connection.
+	// HTTP/2 would send all parallel reads through one TCP connection, which is
+	// slower.
 	t.Protocols = new(http.Protocols)
 	t.Protocols.SetHTTP1(true)
 	if t.TLSClientConfig == nil {
@@ -34,13 +37,14 @@ func newHTTPClient(configured aws.HTTPClient) *http.Client {
 	t.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	return &http.Client{
 		Transport: transport{t},
-		// A redirect needs a new signature, so the session follows it.
+		// A redirected request needs a new signature, so store.send repeats it
+		// instead.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-// transport reports the progress of uploads, and of the blanks that S3 sends
-// while it joins parts, so that a slow link is not taken for a stalled one.
+// transport calls retry.Progress while an upload moves bytes, and while S3 sends
+// whitespace as it joins the parts. A slow link is then not mistaken for a stall.
 type transport struct{ *http.Transport }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -50,21 +54,21 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	if request.Body != nil && request.Body != http.NoBody {
 		request = request.WithContext(ctx)
-		request.Body = watchedBody{request.Body, ctx}
+		request.Body = progressBody{request.Body, ctx}
 	}
 	response, err := t.Transport.RoundTrip(request)
 	if err == nil {
-		response.Body = watchedBody{response.Body, ctx}
+		response.Body = progressBody{response.Body, ctx}
 	}
 	return response, err
 }
 
-type watchedBody struct {
+type progressBody struct {
 	io.ReadCloser
 	ctx context.Context
 }
 
-func (b watchedBody) Read(p []byte) (int, error) {
+func (b progressBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if n > 0 {
 		retry.Progress(b.ctx)

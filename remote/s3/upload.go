@@ -16,8 +16,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
 
-// markKey names the metadata by which a writer knows its own object.
-const markKey = "ndfs-upload"
+// uploadMarkerKey is the metadata key of a random value, by which a writer
+// recognises the object that it wrote.
+const uploadMarkerKey = "ndfs-upload"
 
 // upload makes the requests that write one object.
 type upload struct {
@@ -30,15 +31,16 @@ type upload struct {
 }
 
 func newUpload(s *store, path string, replace bool) *upload {
-	u := &upload{store: s, path: path, key: aws.String(keyOf(path)), metadata: map[string]string{markKey: rand.Text()}}
+	u := &upload{store: s, path: path, key: aws.String(keyOf(path)), metadata: map[string]string{uploadMarkerKey: rand.Text()}}
 	if !replace {
 		u.ifNoneMatch = aws.String("*")
 	}
 	return u
 }
 
-// digest lets the store check a body, so it need not be hashed again to be signed.
-func digest(data []byte) *string {
+// contentMD5 returns the Content-MD5 header. The store checks the body against it,
+// so the signature need not hash the body a second time.
+func contentMD5(data []byte) *string {
 	sum := md5.Sum(data)
 	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
 }
@@ -46,8 +48,8 @@ func digest(data []byte) *string {
 var unsignedBody = s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
 
 func (u *upload) putWhole(ctx context.Context, data []byte) error {
-	sum := digest(data)
-	return u.settle(ctx, u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
+	sum := contentMD5(data)
+	return u.confirmPublished(ctx, u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
 		_, err := client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &u.store.bucket, Key: u.key, Metadata: u.metadata, IfNoneMatch: u.ifNoneMatch,
 			Body: bytes.NewReader(data), ContentMD5: sum,
@@ -67,7 +69,7 @@ func (u *upload) begin(ctx context.Context) error {
 }
 
 func (u *upload) putPart(ctx context.Context, number int32, data []byte) (types.CompletedPart, error) {
-	part, sum := types.CompletedPart{PartNumber: &number}, digest(data)
+	part, sum := types.CompletedPart{PartNumber: &number}, contentMD5(data)
 	err := u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
 		out, err := client.UploadPart(ctx, &s3.UploadPartInput{
 			Bucket: &u.store.bucket, Key: u.key, UploadId: u.id, PartNumber: &number,
@@ -82,7 +84,7 @@ func (u *upload) putPart(ctx context.Context, number int32, data []byte) (types.
 }
 
 func (u *upload) complete(ctx context.Context, parts []types.CompletedPart) error {
-	err := u.settle(ctx, u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
+	err := u.confirmPublished(ctx, u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
 		_, err := client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &u.store.bucket, Key: u.key, UploadId: u.id, IfNoneMatch: u.ifNoneMatch,
 			MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
@@ -95,14 +97,15 @@ func (u *upload) complete(ctx context.Context, parts []types.CompletedPart) erro
 	return err
 }
 
-// settle judges the request that publishes the object. If the reply to one
-// attempt was lost, the next is refused because of our own success.
-func (u *upload) settle(ctx context.Context, err error) error {
+// confirmPublished interprets the error of the request that publishes the object.
+// If one attempt succeeded but its response was lost, the next attempt fails. So
+// this checks whether the object is now the writer's own, and if so returns nil.
+func (u *upload) confirmPublished(ctx context.Context, err error) error {
 	taken := hasStatus(err, http.StatusPreconditionFailed)
 	if !taken && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if out, headErr := u.store.head(ctx, u.path); headErr == nil && out.Metadata[markKey] == u.metadata[markKey] {
+	if out, headErr := u.store.head(ctx, u.path); headErr == nil && out.Metadata[uploadMarkerKey] == u.metadata[uploadMarkerKey] {
 		return nil
 	}
 	if taken {

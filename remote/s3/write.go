@@ -18,22 +18,25 @@ import (
 const (
 	minPartSize = 8 << 20
 	maxParts    = 10_000
-	// partMemory bounds the parts being filled and sent, while two fit in it.
+	// partMemory limits the memory of the parts that are being filled and sent. Two
+	// parts are always allowed, even if they are larger.
 	partMemory = 48 << 20
-	// partGrace is how long an abandoned part is given to arrive. One that is hung
-	// up on may still be stored after the abort, and bring the upload back.
+	// partGrace is how long a part's request may continue after the upload is
+	// cancelled. If its connection were closed at once, the store might still save
+	// the part after the abort, and so revive the upload.
 	partGrace = 5 * time.Second
 )
 
-// writer fills one part while others travel. A file of one part is sent whole by Commit.
+// writer fills one part while goroutines send the earlier ones. A file of only one
+// part is sent by Commit, in a single request.
 type writer struct {
 	ctx    context.Context
 	upload *upload
-	size   int64 // as announced
+	size   int64 // as given to Create
 
-	filling []byte
-	held    int         // bytes in all buffers
-	spare   chan []byte // buffers whose parts have arrived
+	filling     []byte
+	bufferBytes int         // bytes in all buffers
+	freeBuffers chan []byte // buffers whose parts have been sent
 
 	sending context.Context // ends when a part fails
 	stop    context.CancelFunc
@@ -45,7 +48,8 @@ type writer struct {
 }
 
 func (s *store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
-	// Someone who may write but not look is told of an existing file by Commit.
+	// A user may be allowed to write but not to list. Commit then reports an
+	// existing file.
 	switch old, err := s.stat(ctx, path); {
 	case err == nil && !replace:
 		return nil, s.pathError("create", path, fs.ErrExist)
@@ -54,7 +58,7 @@ func (s *store) Create(ctx context.Context, path string, size int64, replace boo
 	case err != nil && !mayBeAbsent(err):
 		return nil, s.pathError("create", path, err)
 	}
-	w := &writer{ctx: ctx, upload: newUpload(s, path, replace), size: size, spare: make(chan []byte, partMemory/minPartSize)}
+	w := &writer{ctx: ctx, upload: newUpload(s, path, replace), size: size, freeBuffers: make(chan []byte, partMemory/minPartSize)}
 	w.sending, w.stop = context.WithCancel(ctx)
 	w.senders, w.sending = errgroup.WithContext(w.sending)
 	return w, nil
@@ -67,11 +71,12 @@ func mayBeAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || listingRefused(err)
 }
 
-// partSize fits the announced size in nine tenths of the parts allowed. Beyond
-// that size, parts grow with what has been written.
-func partSize(announced int64, sent int) int {
-	planned := max(minPartSize, int(announced/(maxParts*9/10))+1)
-	excess := max(0, sent-int(announced/int64(planned)))
+// partSize returns the size of the next part, after sent parts. It plans to fit
+// the expected size in nine tenths of maxParts. If the file turns out larger, the
+// parts grow, so that the remaining ones can hold it.
+func partSize(expected int64, sent int) int {
+	planned := max(minPartSize, int(expected/(maxParts*9/10))+1)
+	excess := max(0, sent-int(expected/int64(planned)))
 	return planned << min(8, excess*10/(maxParts-(sent-excess)))
 }
 
@@ -104,18 +109,18 @@ func (w *writer) nextPart() error {
 	}
 	size := partSize(w.size, len(w.parts))
 	for w.sending.Err() == nil {
-		if len(w.spare) == 0 && w.held+size <= max(partMemory, 2*size) {
+		if len(w.freeBuffers) == 0 && w.bufferBytes+size <= max(partMemory, 2*size) {
 			w.filling = make([]byte, 0, size)
-			w.held += size
+			w.bufferBytes += size
 			return nil
 		}
 		select {
-		case buffer := <-w.spare:
+		case buffer := <-w.freeBuffers:
 			if cap(buffer) == size {
 				w.filling = buffer[:0]
 				return nil
 			}
-			w.held -= cap(buffer)
+			w.bufferBytes -= cap(buffer)
 		case <-w.sending.Done():
 		}
 	}
@@ -146,7 +151,7 @@ func (w *writer) sendPart() error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.parts[index] = part
-		w.spare <- data
+		w.freeBuffers <- data
 		return nil
 	})
 	return nil

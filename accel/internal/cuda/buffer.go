@@ -8,8 +8,8 @@ import (
 	"unsafe"
 )
 
-// Buffer is pinned host memory, the only kind that an asynchronous copy is given.
-// It has one user at a time.
+// Buffer is pinned host memory, which an asynchronous copy to the device needs. It
+// is not safe for concurrent use.
 type Buffer struct {
 	// Bytes belongs to the driver, and is valid until Close.
 	Bytes []byte
@@ -40,7 +40,7 @@ func (b *Buffer) Wait() error {
 	return b.context.do("cuEventSynchronize", func() C.CUresult { return C.call_cuEventSynchronize(b.copied) })
 }
 
-// Close waits, and frees the buffer.
+// Close waits for the last Write, and frees the buffer.
 func (b *Buffer) Close() error {
 	return errors.Join(
 		b.Wait(),

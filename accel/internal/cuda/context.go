@@ -11,7 +11,7 @@ import (
 // Context is a device's primary context, with one stream on which all its
 // copies run in order. It is safe for concurrent use.
 type Context struct {
-	// Granularity divides the size of every Memory.
+	// The size of every Memory must be a multiple of Granularity.
 	Granularity int64
 
 	location C.CUmemLocation
@@ -39,9 +39,10 @@ func (d Device) Open() (*Context, error) {
 	return c, nil
 }
 
-// do makes one driver call. The current context belongs to a thread, and a
-// goroutine has none of its own, so it is set each time. Unlike a goroutine
-// that owns the device, this lets one copy be queued while another is awaited.
+// do makes one driver call. CUDA keeps the current context for each thread, and a
+// goroutine can move between threads, so do sets it every time. A single goroutine
+// for the device would avoid that, but it could not queue one copy while it waits
+// for another.
 func (c *Context) do(name string, call func() C.CUresult) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -59,7 +60,7 @@ func (c *Context) properties() *C.CUmemAllocationProp {
 	}
 }
 
-// Available returns the bytes that no process has taken on the device.
+// Available returns the device's free memory, in bytes.
 func (c *Context) Available() (int64, error) {
 	var available, total C.size_t
 	err := c.do("cuMemGetInfo", func() C.CUresult { return C.call_cuMemGetInfo(&available, &total) })
@@ -70,7 +71,7 @@ func (c *Context) synchronize() error {
 	return c.do("cuStreamSynchronize", func() C.CUresult { return C.call_cuStreamSynchronize(c.stream) })
 }
 
-// Close releases the context, after every Memory and Buffer of it is closed.
+// Close releases the context. Close every Memory and Buffer of it first.
 func (c *Context) Close() error {
 	return errors.Join(
 		c.synchronize(),

@@ -1,8 +1,8 @@
 // Package cuda binds the part of the CUDA driver API that staging needs.
 //
-// The driver is loaded with dlopen on first use, so the binary builds without
-// the toolkit and runs without a GPU. Built without cgo, only Probe exists, and
-// it says so.
+// The driver is loaded with dlopen on first use, so the binary builds without the
+// toolkit and runs without a GPU. In a build without cgo, the only function is
+// Probe, which returns an error.
 package cuda
 
 // Device describes one GPU that this process can see.

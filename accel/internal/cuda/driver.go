@@ -26,8 +26,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s (%d)", e.call, name, e.result)
 }
 
-// OutOfMemory reports whether the driver only lacked room. After any other
-// error it may be unusable for the life of the process.
+// OutOfMemory reports whether the call failed only for lack of memory. After any
+// other error, the driver may be unusable until the process exits.
 func (e *Error) OutOfMemory() bool { return e.result == C.CUDA_ERROR_OUT_OF_MEMORY }
 
 func check(call string, result C.CUresult) error {

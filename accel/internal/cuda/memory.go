@@ -30,7 +30,8 @@ func (c *Context) Allocate(size int64) (*Memory, error) {
 		return nil, err
 	}
 	if err = m.attach(handle, C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE); err == nil {
-		// Importers see the padding too, and it must hold nothing of an earlier owner.
+		// Importers can read the padding too, so it must not keep an earlier owner's
+		// data.
 		err = c.do("cuMemsetD8Async", func() C.CUresult { return C.call_cuMemsetD8Async(m.address, 0, m.size, c.stream) })
 	}
 	if err != nil {
@@ -39,7 +40,7 @@ func (c *Context) Allocate(size int64) (*Memory, error) {
 	return m, nil
 }
 
-// Import maps exported memory read-only. The file stays the caller's.
+// Import maps exported memory read-only. The caller still owns the file.
 func (c *Context) Import(file *os.File, size int64) (*Memory, error) {
 	defer runtime.KeepAlive(file)
 	var handle C.CUmemGenericAllocationHandle
@@ -92,7 +93,8 @@ func (m *Memory) Read(to *Buffer, n, off int64) error {
 	})
 }
 
-// Export waits for all writes, and returns a file by which any process can import the memory.
+// Export waits for all writes, and returns a file with which any process can
+// import the memory. The caller owns the file.
 func (m *Memory) Export() (*os.File, error) {
 	if err := m.context.synchronize(); err != nil {
 		return nil, err
@@ -108,7 +110,7 @@ func (m *Memory) Export() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "device memory"), nil
 }
 
-// Close waits for all writes, then unmaps the memory and lets go of it.
+// Close waits for all writes, then unmaps the memory and releases its handle.
 func (m *Memory) Close() error {
 	c := m.context
 	problems := []error{c.synchronize()}

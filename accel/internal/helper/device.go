@@ -9,15 +9,15 @@ import (
 	"ndfs/accel/internal/cuda"
 )
 
-// ringBuffers leaves some buffers on the bus while many threads fill others:
-// one thread cannot keep up with it.
+// ringBuffers is large enough that many threads can fill buffers while others are
+// being copied to the device. One thread cannot keep the bus busy.
 const ringBuffers = 16
 
 // device is an open GPU and its ring of pinned buffers.
 type device struct {
 	context *cuda.Context
 	memory  int64
-	// ring holds the buffers that nobody is filling, the one queued longest ago
+	// ring holds the buffers that are not being filled, the least recently used
 	// first. A buffer is nil until it is first needed.
 	ring chan *cuda.Buffer
 }
@@ -37,7 +37,8 @@ func openDevice(found cuda.Device) (*device, error) {
 	return d, nil
 }
 
-// withBuffer lends a buffer from which no copy is pending.
+// withBuffer calls use with a buffer whose last copy to the device has finished.
+// use may start another copy, but must not keep the buffer.
 func (d *device) withBuffer(use func(*cuda.Buffer) error) (err error) {
 	buffer := <-d.ring
 	defer func() { d.ring <- buffer }()

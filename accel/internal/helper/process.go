@@ -16,7 +16,7 @@ import (
 	"ndfs/internal/fdconn"
 )
 
-// exitGrace is how long a helper has to tidy up once its socket is closed.
+// exitGrace is how long a helper has to exit once its socket is closed.
 const exitGrace = 5 * time.Second
 
 // Process is the daemon's side of one helper. It is safe for concurrent use.
@@ -34,7 +34,7 @@ type Process struct {
 // Start runs this program again with args, which must make it call Serve.
 // A call that gets no reply within timeout ends the helper.
 func Start(args []string, timeout time.Duration) (*Process, error) {
-	if err := inheritNothing(); err != nil {
+	if err := setCloseOnExec(); err != nil {
 		return nil, err
 	}
 	conn, theirs, err := fdconn.Pair()
@@ -61,9 +61,10 @@ func Start(args []string, timeout time.Duration) (*Process, error) {
 	return p, nil
 }
 
-// inheritNothing marks every descriptor close-on-exec. That of a direct FUSE
-// mount lacks the mark, and a child that held it would keep a dead mount hanging.
-func inheritNothing() error {
+// setCloseOnExec marks every descriptor close-on-exec. The /dev/fuse descriptor of
+// a direct mount lacks that flag. If the helper inherited it and the daemon died,
+// readers of the mount would hang instead of failing.
+func setCloseOnExec() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
@@ -75,11 +76,11 @@ func inheritNothing() error {
 
 func (p *Process) reap(stderr io.Reader) {
 	defer close(p.exited)
-	// Of a crash report, the first line says what happened.
-	said, _ := bufio.NewReader(io.LimitReader(stderr, 512)).ReadString('\n')
+	// The first line of a crash report gives the cause.
+	firstLine, _ := bufio.NewReader(io.LimitReader(stderr, 512)).ReadString('\n')
 	_, _ = io.Copy(io.Discard, stderr)
-	_ = p.cmd.Wait() // the state tells
-	p.end(fmt.Errorf("the CUDA helper ended: %s", strings.TrimSpace(p.cmd.ProcessState.String()+" "+said)))
+	_ = p.cmd.Wait() // ProcessState has the result
+	p.end(fmt.Errorf("the CUDA helper ended: %s", strings.TrimSpace(p.cmd.ProcessState.String()+" "+firstLine)))
 }
 
 // end records the first cause, and closes the socket, which tells the helper to exit.
@@ -99,8 +100,8 @@ func (p *Process) Err() error {
 	return p.cause
 }
 
-// Call makes a request. Only Export returns a file, which is then the caller's.
-// The reply is valid even with an error.
+// Call makes a request. The caller still owns files. Only Export returns a file,
+// which the caller must close. The reply is valid even with an error.
 func (p *Process) Call(request Request, files ...*os.File) (Reply, *os.File, error) {
 	watchdog := time.AfterFunc(p.timeout, func() {
 		p.end(fmt.Errorf("the CUDA helper did not answer for %v, and was ended", p.timeout))
@@ -110,7 +111,7 @@ func (p *Process) Call(request Request, files ...*os.File) (Reply, *os.File, err
 	var reply Reply
 	message, err := p.caller.Call(request, files...)
 	if err != nil {
-		p.await()
+		p.waitForExit()
 		p.end(fmt.Errorf("the CUDA helper: %w", err))
 		return reply, nil, p.Err()
 	}
@@ -119,7 +120,7 @@ func (p *Process) Call(request Request, files ...*os.File) (Reply, *os.File, err
 	}
 	if reply.Broken {
 		p.end(fmt.Errorf("the CUDA helper was ended after a failure: %w", err))
-		p.await()
+		p.waitForExit()
 	}
 	if err != nil || len(message.Files) == 0 {
 		message.Close()
@@ -128,8 +129,9 @@ func (p *Process) Call(request Request, files ...*os.File) (Reply, *os.File, err
 	return reply, message.Files[0], nil
 }
 
-// await waits for an exit, but not for a process that is stuck in the kernel.
-func (p *Process) await() {
+// waitForExit waits for the helper to exit, and kills it after exitGrace. It gives
+// up after a second exitGrace, since a process can be stuck in the kernel.
+func (p *Process) waitForExit() {
 	for range 2 {
 		select {
 		case <-p.exited:
@@ -143,5 +145,5 @@ func (p *Process) await() {
 // Stop ends the helper.
 func (p *Process) Stop() {
 	p.end(errors.New("the CUDA helper was stopped"))
-	p.await()
+	p.waitForExit()
 }

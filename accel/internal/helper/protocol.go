@@ -1,14 +1,14 @@
 // Package helper runs the CUDA driver in a child process.
 //
-// A fault in the driver's C code would end the mount, and some of its errors
-// last until the process exits. So the daemon only ever holds descriptors: it
-// passes the helper files to read, and gets a file of device memory back.
+// A crash in the driver's C code would end the mount, and some of the driver's
+// errors last until the process exits. So the daemon holds only descriptors. It
+// passes the helper files to read, and gets back a file for the device memory.
 package helper
 
 // ChunkBytes is the size of a pinned buffer, and so the most that one chunk may span.
 const ChunkBytes = 8 << 20
 
-// The helper finds its socket here.
+// socketDescriptor is the helper's end of the socket, the first of cmd.ExtraFiles.
 const socketDescriptor = 3
 
 // Op is what a request asks for.
@@ -25,7 +25,8 @@ const (
 	Drop     Op = "drop"
 )
 
-// Request is one call of the helper. Both sides are the same binary.
+// Request is one call of the helper. Both sides are the same binary, so the
+// protocol needs no version.
 type Request struct {
 	Op       Op
 	Device   [16]byte
@@ -34,8 +35,8 @@ type Request struct {
 	Ranges   []Range
 }
 
-// Range says that Length bytes at Offset in one of a request's files belong At
-// a place in device memory.
+// Range says that Length bytes at Offset in one of a request's files go to offset
+// At in device memory. File is an index into those files.
 type Range struct {
 	File               int
 	Offset, Length, At int64
@@ -44,12 +45,12 @@ type Range struct {
 // Reply answers a request.
 type Reply struct {
 	Error string
-	// Broken says that the driver cannot be trusted again in this process.
+	// Broken says that the driver may be unusable, so the helper must be restarted.
 	Broken bool
 	// Full says that the device has only Available bytes free.
 	Full      bool
 	Available int64
-	// Differs says that a comparison found other bytes.
+	// Differs says that Compare found a difference.
 	Differs bool
 
 	Transfer            int

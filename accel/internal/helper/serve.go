@@ -15,14 +15,16 @@ import (
 )
 
 type server struct {
+	// mu guards the fields below. It is held while a device is opened, but not while
+	// bytes are copied.
 	mu           sync.Mutex
 	devices      map[[16]byte]*device
 	transfers    map[int]transfer
 	lastTransfer int
 }
 
-// Serve is the helper's main function. It answers requests side by side, until
-// the daemon closes the socket or dies.
+// Serve is the helper's main function. It answers requests concurrently, until the
+// daemon closes the socket or dies.
 func Serve() error {
 	conn, err := fdconn.FromFile(os.NewFile(socketDescriptor, "the daemon's socket"))
 	if err != nil {
@@ -61,7 +63,8 @@ func (s *server) answer(conn *fdconn.Conn, message fdconn.Message) {
 	if err == nil {
 		output.Files, err = s.perform(request, message.Files, &reply)
 	}
-	// The daemon counts on the pins and the memory behind these being let go.
+	// Close the files before replying. Once it has the reply, the daemon assumes
+	// that the helper no longer holds their cache pins or device memory.
 	message.Close()
 	defer output.Close()
 	if err != nil {

@@ -21,13 +21,14 @@ type transfer struct {
 	size   int64
 }
 
-// chunk is ranges that lie close enough together to share a buffer.
+// chunk is a list of ranges that are close enough together to share one buffer.
 type chunk struct {
 	ranges []Range
 	files  []*os.File
 }
 
-// bounds returns the part of size bytes of device memory that the chunk spans.
+// bounds checks the ranges against device memory of the given size, and returns
+// the part of it that they span.
 func (c chunk) bounds(size int64) (start, n int64, err error) {
 	if len(c.ranges) == 0 {
 		return 0, 0, errors.New("a chunk has no ranges")
@@ -43,8 +44,9 @@ func (c chunk) bounds(size int64) (start, n int64, err error) {
 	return start, end - start, nil
 }
 
-// read fills p with what belongs at start. It reads the files rather than map
-// them, so that a truncated one is an error and not a signal.
+// read fills p with the bytes for device offset start and after, with zeros in the
+// gaps. It reads the files instead of mapping them, so that a truncated file gives
+// an error and not SIGBUS.
 func (c chunk) read(p []byte, start int64) error {
 	var end int64
 	for _, r := range c.ranges {

@@ -20,33 +20,35 @@ import (
 	"ndfs/remote"
 )
 
-// keys is the SDK's credential chain, which refreshes roles by itself but reads
-// the profile files only once.
-type keys struct {
+// credentialSource wraps the SDK's credential chain. The chain refreshes a role's
+// credentials by itself, but reads the profile files only once. This type detects
+// when they have changed, so that the session can be renewed.
+type credentialSource struct {
 	source aws.CredentialsProvider
-	stamp  string // of the files, from before they were read
+	stamp  string // profileStamp from just before the files were read
 	last   atomic.Pointer[aws.Credentials]
 }
 
 // keysError is a failure to obtain credentials, already classified.
-type keysError struct{ error }
+type credentialsError struct{ error }
 
-func (k *keys) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	found, err := k.source.Retrieve(ctx)
+func (c *credentialSource) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	found, err := c.source.Retrieve(ctx)
 	if err != nil {
-		return found, keysError{k.explain(err)}
+		return found, credentialsError{c.explain(err)}
 	}
-	k.last.Store(&found)
+	c.last.Store(&found)
 	return found, nil
 }
 
-func (k *keys) explain(err error) error {
+func (c *credentialSource) explain(err error) error {
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
 		// The SDK's message quotes what the program printed.
 		return fmt.Errorf("%w: the profile's credential_process failed, or printed no valid credentials", fs.ErrPermission)
 	}
-	// The chain ends at instance metadata, whose silence on most hosts only means that there are no credentials.
-	if k.last.Load() == nil && aws.IsCredentialsProvider(k.source, (*ec2rolecreds.Provider)(nil)) {
+	// The chain's last source is EC2 instance metadata. On most hosts its failure
+	// only means that no credentials are configured.
+	if c.last.Load() == nil && aws.IsCredentialsProvider(c.source, (*ec2rolecreds.Provider)(nil)) {
 		return fmt.Errorf("%w: no AWS credentials found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use --profile or --no-sign-request", fs.ErrPermission)
 	}
 	kind := fs.ErrPermission
@@ -54,30 +56,30 @@ func (k *keys) explain(err error) error {
 	if reply := replyOf(err); unreachable || (reply != nil && errors.Is(reply, remote.ErrUnavailable)) {
 		kind = remote.ErrUnavailable
 	}
-	return fmt.Errorf("%w: getting AWS credentials: %s", kind, k.redact(err.Error()))
+	return fmt.Errorf("%w: getting AWS credentials: %s", kind, c.redact(err.Error()))
 }
 
-// outdated says whether reading the credentials afresh may cure a failure.
-func (k *keys) outdated(reply *replyError, err error) bool {
-	if k == nil {
+// mayBeStale reports whether loading the credentials again could fix a failure.
+func (c *credentialSource) mayBeStale(reply *replyError, err error) bool {
+	if c == nil {
 		return false
 	}
-	_, missing := errors.AsType[keysError](err)
-	// A reply to HEAD has no code, and an expired token there is a bare 400.
+	_, missing := errors.AsType[credentialsError](err)
+	// A response to HEAD has no error code, so an expired token gives only a 400.
 	refused := reply != nil && (reply.status == http.StatusBadRequest || errors.Is(reply, fs.ErrPermission))
 	if !missing && !refused {
 		return false
 	}
-	last := k.last.Load()
-	return profileStamp() != k.stamp || (!missing && reply.code == "ExpiredToken" && last != nil && last.CanExpire)
+	last := c.last.Load()
+	return profileStamp() != c.stamp || (!missing && reply.code == "ExpiredToken" && last != nil && last.CanExpire)
 }
 
 // redact removes the credentials from a server's message.
-func (k *keys) redact(message string) string {
-	if k == nil || k.last.Load() == nil {
+func (c *credentialSource) redact(message string) string {
+	if c == nil || c.last.Load() == nil {
 		return message
 	}
-	last := k.last.Load()
+	last := c.last.Load()
 	for _, secret := range []string{last.SessionToken, last.SecretAccessKey, last.AccessKeyID} {
 		if secret != "" {
 			message = strings.ReplaceAll(message, secret, "[hidden]")
@@ -86,7 +88,7 @@ func (k *keys) redact(message string) string {
 	return message
 }
 
-// profileStamp changes when either profile file is rewritten.
+// profileStamp returns a text that changes when either profile file is rewritten.
 func profileStamp() string {
 	var stamp string
 	for _, name := range []string{
