@@ -12,19 +12,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// InTurns runs each contender once a round, so that all meet the same noise,
-// and returns the median of the seconds that each reported.
+// InTurns runs each contender once a round, so that all meet the same noise, and
+// returns the median of the seconds that each reported. Each round starts one
+// contender later, and every other round runs backwards, so that none always
+// follows the same one.
 func InTurns(rounds int, contenders ...func() time.Duration) []float64 {
 	samples := make([][]float64, len(contenders))
-	for range rounds {
-		for i, run := range contenders {
-			samples[i] = append(samples[i], run().Seconds())
+	for round := range rounds {
+		for turn := range contenders {
+			if round%2 == 1 && len(contenders) > 2 {
+				turn = len(contenders) - turn
+			}
+			i := (round + turn) % len(contenders)
+			samples[i] = append(samples[i], contenders[i]().Seconds())
 		}
 	}
 	medians := make([]float64, len(contenders))
 	for i, taken := range samples {
 		slices.Sort(taken)
-		medians[i] = taken[rounds/2]
+		medians[i] = (taken[(rounds-1)/2] + taken[rounds/2]) / 2
 	}
 	return medians
 }

@@ -3,12 +3,10 @@ package testkit
 import (
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -127,16 +125,6 @@ func (m *Mounted) Unmount() {
 func IsMounted(dir string) bool {
 	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir))
 	return len(mounts) > 0
-}
-
-// ProcessBytes returns a figure of /proc/PID/status, such as RssAnon.
-func ProcessBytes(t testing.TB, pid int, field string) int64 {
-	t.Helper()
-	_, rest, _ := strings.Cut(string(ReadFile(t, fmt.Sprintf("/proc/%d/status", pid))), "\n"+field+":")
-	digits, _, _ := strings.Cut(rest, "kB")
-	kib, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
-	Must(t, err)
-	return kib << 10
 }
 
 // Eventually waits for something that is sure to happen.

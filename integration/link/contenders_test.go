@@ -1,0 +1,97 @@
+package link_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/lights3"
+)
+
+// contender is one way to get the checkpoint, from nothing.
+type contender struct {
+	name string
+	run  func(t *turn)
+}
+
+// rivals are contenders of which the fastest counts.
+type rivals struct {
+	title      string
+	contenders []contender
+}
+
+var (
+	ndfs = contender{"ndfs", func(t *turn) { mountNDFS(t, func(place) {}) }}
+	// ndfsListed shows what finding the tensors costs, by leaving it out.
+	ndfsListed = contender{"ndfs-listed", func(t *turn) { mountNDFS(t, func(p place) { testkit.Names(t.b, p.tensors) }) }}
+
+	mounts = rivals{"the best other mount", []contender{
+		{"rclone", func(t *turn) { rclone(t) }},
+		{"rclone-cache", func(t *turn) { rclone(t, "--vfs-cache-mode", "full", "--cache-dir", t.dir("cache")) }},
+		{"s3fs", func(t *turn) { s3fs(t, "tmpdir="+t.dir("tmp")) }},
+		{"s3fs-cache", func(t *turn) { s3fs(t, "use_cache="+t.dir("cache")) }},
+	}}
+	peers     = rivals{"the best peer", slices.Concat(mounts.contenders, []contender{{"s5cmd", s5cmd}, {"runai", runai}})}
+	localFile = rivals{"a local file", []contender{{"local", func(t *turn) { t.work(t, place{file: t.original}) }}}}
+)
+
+func mountNDFS(t *turn, prepare func(place)) {
+	m := testkit.MountEnv(t.b, t.server.Env(), t.server.URL(folder), append([]string{"--cache-dir", t.dir("cache")}, t.flags...)...)
+	defer m.Unmount()
+	t.daemon = m.Pid
+	p := place{file: m.Path(".ndfs/files", t.name), tensors: m.Path(t.name)}
+	prepare(p)
+	t.work(t, p)
+}
+
+func rclone(t *turn, flags ...string) {
+	dir := t.dir("mnt")
+	mountPeer(t, dir, t.command(testkit.Tool(t.b, "conda/bin/rclone"), append([]string{
+		"mount", ":s3:" + lights3.Bucket, dir, "--read-only", "--config", os.DevNull,
+		"--s3-provider", "Minio", "--s3-endpoint", t.server.Endpoint(), "--s3-env-auth",
+		"--vfs-read-chunk-streams", "16", "--vfs-read-chunk-size", "4M",
+	}, flags...)...))
+}
+
+func s3fs(t *turn, option string) {
+	dir := t.dir("mnt")
+	cmd := t.command("s3fs", lights3.Bucket, dir, "-f", "-o", option,
+		"-o", "ro,use_path_request_style,parallel_count=32,multipart_size=22,url="+t.server.Endpoint())
+	cmd.Env = append(cmd.Env, "AWSACCESSKEYID=light", "AWSSECRETACCESSKEY=light")
+	mountPeer(t, dir, cmd)
+}
+
+// mountPeer runs the workload while a command keeps the bucket mounted at dir.
+func mountPeer(t *turn, dir string, cmd *exec.Cmd) {
+	testkit.Must(t.b, cmd.Start())
+	defer func() {
+		if err := exec.Command("fusermount3", "-uz", dir).Run(); err != nil {
+			t.b.Errorf("unmounting %s: %v", dir, err)
+		}
+		_ = cmd.Process.Kill() // with whatever it is still fetching
+		if _ = cmd.Wait(); t.b.Failed() {
+			t.b.Logf("%s:\n%s", cmd, cmd.Stderr)
+		}
+	}()
+	// Like ndfs, it has seen the folder and not yet the file.
+	testkit.Eventually(t.b, cmd.Path+" to mount", func() bool {
+		_, err := os.Stat(filepath.Join(dir, folder))
+		return err == nil
+	})
+	t.work(t, place{file: filepath.Join(dir, t.key())})
+}
+
+func s5cmd(t *turn) {
+	file := filepath.Join(t.scratch, t.name)
+	cmd := t.command(testkit.Tool(t.b, "s5cmd/bin/s5cmd"), "--endpoint-url", t.server.Endpoint(),
+		"cp", "--concurrency", fmt.Sprint(streams), "--part-size", fmt.Sprint(t.size/streams/mib+1), t.server.URL(t.key()), file)
+	t.work(t, place{file: file, download: func() { t.must(cmd, cmd.Run()) }})
+}
+
+// runai has no file to offer. It gives the same private tensors through its own loader.
+func runai(t *turn) {
+	t.python("runai", t.server.URL(t.key()), 1, nil, "PYTHONPATH="+testkit.Tool(t.b, "runai"), "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING=0")
+}
