@@ -12,6 +12,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"ndfs/internal/errkind"
 	"ndfs/internal/tree"
 	"ndfs/remote"
 )
@@ -105,18 +106,14 @@ func (r *request) end(err error) fuse.Status {
 
 func (r *request) path() string { return path.Join(r.inode.path(), r.name) }
 
+// errnoOf gives EIO for a kind whose errno would blame the caller's arguments,
+// since the kernel has checked those already.
 func errnoOf(err error) syscall.Errno {
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case errors.Is(err, tree.ErrUnreadable):
-		return syscall.EIO
-	case errors.Is(err, remote.ErrChanged):
-		return syscall.ESTALE
-	case errors.Is(err, iofs.ErrNotExist):
-		return syscall.ENOENT
-	case errors.Is(err, iofs.ErrPermission):
-		return syscall.EACCES
+	}
+	if errno := errkind.Of(err).Errno; errno == syscall.ESTALE || errno == syscall.ENOENT || errno == syscall.EACCES {
+		return errno
 	}
 	return syscall.EIO
 }

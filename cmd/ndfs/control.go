@@ -10,6 +10,8 @@ import (
 	"ndfs/internal/control"
 	"ndfs/internal/linkpath"
 	"ndfs/internal/mount"
+	"ndfs/internal/staging"
+	"ndfs/internal/wire"
 )
 
 const helperCommand = "cuda-helper"
@@ -54,9 +56,10 @@ func startControl(d *daemon) (*controlServer, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	stager := staging.New(accel.Options{HelperArgs: []string{helperCommand}, Budget: int64(d.flags.control.deviceMemory)})
 	server := control.NewServer(socket, control.Options{
 		Tree: d.tree, Status: d.statusJSON, Log: d.log, Observe: d.metrics.Observe,
-		GPU: accel.Options{HelperArgs: []string{helperCommand}, Budget: int64(d.flags.control.deviceMemory)},
+		Stager: stager,
 	})
 	d.metrics.Gauge("staged_bytes", "GPU memory that staged tensors take, on all devices.", func() (total int64) {
 		for _, staged := range server.Staged() {
@@ -93,7 +96,7 @@ func (c *controlServer) serve() {
 
 // describe adds the socket's part to the status.
 func (c *controlServer) describe(s *status) {
-	s.Socket, s.Staged = c.path, []control.Staged{}
+	s.Socket, s.Staged = c.path, []wire.Staged{}
 	if c.server != nil {
 		s.Staged = c.server.Staged()
 	}

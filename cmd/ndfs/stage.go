@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ndfs/accel"
-	"ndfs/internal/control"
+	"ndfs/internal/wire"
 )
 
 func init() { register(newStageCommand) }
@@ -66,27 +66,27 @@ func addStagingFlags(flags *pflag.FlagSet, deviceUsage string) *stagingFlags {
 }
 
 // findDevice turns this process's number for a GPU into a name that the daemon knows too.
-func findDevice(name string) (accel.UUID, error) {
+func findDevice(name string) (string, error) {
 	digits, isCUDA := strings.CutPrefix(name, "cuda:")
 	number, err := strconv.ParseUint(digits, 10, 31)
 	if !isCUDA || err != nil {
-		return accel.UUID{}, wrongCallf("--device is cuda:N, not %q", name)
+		return "", wrongCallf("--device is cuda:N, not %q", name)
 	}
 	_, devices, err := accel.Probe()
 	if err != nil {
-		return accel.UUID{}, err
+		return "", err
 	}
 	if int(number) >= len(devices) {
-		return accel.UUID{}, fmt.Errorf("there is no %s: this process sees %s", name, count(len(devices), "GPU"))
+		return "", fmt.Errorf("there is no %s: this process sees %s", name, count(len(devices), "GPU"))
 	}
-	return devices[number].UUID, nil
+	return devices[number].UUID.String(), nil
 }
 
 // findDaemon returns who serves a PATH, and the path from its root. The PATH
 // need not exist: the daemon can say why not, or may still hold a copy of it.
-func (f *stagingFlags) findDaemon(name string) (control.Client, string, error) {
+func (f *stagingFlags) findDaemon(name string) (wire.Client, string, error) {
 	if f.socket != "" {
-		return control.Client(f.socket), name, nil
+		return wire.Client(f.socket), name, nil
 	}
 	direct, ok := mountedPath(name)
 	if !ok {
@@ -106,7 +106,7 @@ func (f *stagingFlags) findDaemon(name string) (control.Client, string, error) {
 		if err != nil {
 			return "", "", fmt.Errorf("%s: its mount has no socket, and `ndfs status` says why", name)
 		}
-		return control.Client(socket), filepath.Join(path, rest), nil
+		return wire.Client(socket), filepath.Join(path, rest), nil
 	}
 }
 
@@ -122,10 +122,10 @@ func textAttribute(path, name string) (string, error) {
 // stagingBar shows the upload, and then the comparison.
 type stagingBar struct {
 	progress
-	last control.Progress
+	last wire.Progress
 }
 
-func (b *stagingBar) show(now control.Progress) {
+func (b *stagingBar) show(now wire.Progress) {
 	if now.Total != b.last.Total || now.Verifying != b.last.Verifying {
 		b.finish()
 		what := "staging"
@@ -138,12 +138,12 @@ func (b *stagingBar) show(now control.Progress) {
 	b.last = now
 }
 
-func stagedString(s control.Staged) string {
+func stagedString(s wire.Staged) string {
 	return fmt.Sprintf("%s: %s, %s on %s", printable(s.Path), count(s.Tensors, "tensor"), sizeString(s.Bytes), s.Device)
 }
 
 // stagedState says what keeps a copy on its device.
-func stagedState(s control.Staged) string {
+func stagedState(s wire.Staged) string {
 	switch {
 	case !s.Ready:
 		return "uploading"

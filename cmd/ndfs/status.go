@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ndfs/internal/cache"
-	"ndfs/internal/control"
 	"ndfs/internal/mount"
 	"ndfs/internal/objects"
 	"ndfs/internal/telemetry"
+	"ndfs/internal/wire"
 )
 
 // status is the content of .ndfs/status.json.
@@ -36,7 +36,7 @@ type status struct {
 	Served       telemetry.Totals    `json:"served"`
 	Store        objects.Stats       `json:"store"`
 	Cache        cache.Stats         `json:"cache"`
-	Staged       []control.Staged    `json:"staged"`
+	Staged       []wire.Staged       `json:"staged"`
 	RecentErrors []telemetry.Problem `json:"recent_errors"`
 }
 
@@ -75,7 +75,7 @@ func newStatusCommand() *cobra.Command {
 		case *socket == "":
 			text, err = readStatus(args[0])
 		default:
-			text, err = control.Client(*socket).Status(cmd.Context())
+			text, err = wire.Client(*socket).Status(cmd.Context())
 		}
 		if err != nil {
 			return err

@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"ndfs/accel"
 )
 
 func init() { register(newUnstageCommand) }
@@ -22,13 +20,13 @@ when the last of them lets go, and counts against --device-memory until then.`,
 	}
 	flags := addStagingFlags(cmd.Flags(), "free only the copies on `cuda:N` (default: on every GPU)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var only *accel.UUID
+		var only string
 		if flags.device != "" {
 			device, err := findDevice(flags.device)
 			if err != nil {
 				return err
 			}
-			only = &device
+			only = device
 		}
 		daemon, path, err := flags.findDaemon(args[0])
 		if err != nil {

@@ -42,7 +42,7 @@ user sh -c 'exec 3<mnt/notes.txt; ! ndfs unmount mnt 2>&1 && ndfs unmount --forc
 fails grep -q "$PWD/mnt" /proc/mounts
 `)
 	testkit.Contains(t, out, "a,b ", "ro,nosuid,nodev", "user_id=65534", "plain\n", "'mnt': Permission denied",
-		"secret.params': Input/output error", "secret.bin': Input/output error", "secret.params: permission denied", "is busy")
+		"secret.params': Permission denied", "secret.bin': Permission denied", "secret.params: permission denied", "is busy")
 }
 
 func TestAllowOther(t *testing.T) {

@@ -10,17 +10,17 @@ import (
 	"slices"
 	"testing"
 
-	"ndfs/internal/control"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/fakecuda"
 	"ndfs/internal/testkit/proxy"
+	"ndfs/internal/wire"
 )
 
 type status struct {
 	Socket      string
 	MetricsAddr string `json:"metrics_addr"`
 	Goroutines  int
-	Staged      []control.Staged
+	Staged      []wire.Staged
 }
 
 func statusOf(m *testkit.Mounted) (s status) {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"ndfs/internal/wire"
 )
 
 var errInUse = errors.New("another daemon is listening there")
@@ -66,7 +68,7 @@ func defaultDir(public bool) (string, error) {
 	}
 	var problems []error
 	for _, dir := range append(candidates, filepath.Join(os.TempDir(), fmt.Sprint("ndfs-", os.Geteuid()))) {
-		err := claimDir(dir)
+		err := makeOwnDir(dir)
 		if err == nil {
 			return dir, nil
 		}
@@ -75,8 +77,8 @@ func defaultDir(public bool) (string, error) {
 	return "", errors.Join(problems...)
 }
 
-// claimDir makes a folder in which only this user can put or replace a socket.
-func claimDir(dir string) error {
+// makeOwnDir makes a folder in which only this user can put or replace a socket.
+func makeOwnDir(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -104,17 +106,15 @@ func (s *Socket) listen() error {
 	if err := removeDead(s.Path); err != nil {
 		return err
 	}
-	err := withAddress(s.Path, func(address *net.UnixAddr) (err error) {
-		s.listener, err = net.ListenUnix("unix", address)
-		return err
-	})
+	var err error
+	s.listener, err = wire.Listen(s.Path)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return errInUse
 	} else if err != nil {
 		return err
 	}
 	s.listener.SetUnlinkOnClose(false)
-	// Whoever connects before the mode is set still meets the check of credentials.
+	// Another user may connect before the mode is set, but the server checks who each peer is.
 	mode := fs.FileMode(0o600)
 	if s.public {
 		mode = 0o666
@@ -138,7 +138,7 @@ func removeDead(path string) error {
 	if info.Mode().Type() != fs.ModeSocket {
 		return errors.New("a file that is not a socket has that name")
 	}
-	socket, err := dial(path)
+	socket, err := wire.Dial(path)
 	if err == nil {
 		_ = socket.Close()
 		return errInUse
@@ -148,32 +148,10 @@ func removeDead(path string) error {
 	return os.Remove(path)
 }
 
-func dial(path string) (socket *net.UnixConn, err error) {
-	err = withAddress(path, func(address *net.UnixAddr) (err error) {
-		socket, err = net.DialUnix("unix", nil, address)
-		return err
-	})
-	return socket, err
-}
-
-// withAddress names a socket by way of its open folder, since an address holds only 107 bytes.
-func withAddress(path string, use func(*net.UnixAddr) error) error {
-	dir, err := os.OpenFile(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	err = use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))})
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno // without that name, which means nothing to a user
-	}
-	return err
-}
-
-// Close stops listening and removes the socket, unless another has taken its name.
+// Close stops listening and removes the socket, unless another file has replaced it.
 func (s *Socket) Close() {
 	if now, err := os.Lstat(s.Path); err == nil && os.SameFile(now, s.file) {
-		_ = os.Remove(s.Path) // or else the next daemon will
+		_ = os.Remove(s.Path) // if this fails, the next daemon removes it
 	}
 	_ = s.listener.Close()
 }

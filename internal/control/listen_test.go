@@ -71,7 +71,7 @@ func TestDefaultPaths(t *testing.T) {
 func TestALinkIsNoFolderForSockets(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "ndfs")
 	testkit.Must(t, os.Symlink(t.TempDir(), link))
-	if err := claimDir(link); err == nil {
+	if err := makeOwnDir(link); err == nil {
 		t.Error("a link was accepted")
 	}
 }

@@ -1,3 +1,9 @@
+// Package control is the server of the daemon's Unix socket. Through it, jobs get
+// tensors as descriptors and offsets, and commands reach a mount's tree without
+// FUSE. Package wire describes the protocol.
+//
+// Each connection has a goroutine and a context of its own. The context ends when
+// the client hangs up or the server closes, and all work for that client then stops.
 package control
 
 import (
@@ -11,15 +17,15 @@ import (
 	"net"
 	"os"
 	"path"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
-	"ndfs/accel"
+	"ndfs/internal/errkind"
 	"ndfs/internal/fdconn"
 	"ndfs/internal/tree"
+	"ndfs/internal/wire"
 )
 
 // acceptPause is the wait after a failure to accept, as when descriptors run out.
@@ -28,43 +34,42 @@ const acceptPause = 100 * time.Millisecond
 // Options configure a Server.
 type Options struct {
 	Tree *tree.Tree
-	// Status makes the daemon's status, as JSON.
+	// Status returns the daemon's status, as JSON.
 	Status func() ([]byte, error)
 	Log    *slog.Logger
 	// Observe counts a request.
 	Observe func(op string, took time.Duration, bytes int64, failed bool)
-	GPU     accel.Options
+	// Stager may be nil. The server closes it.
+	Stager Stager
 }
 
 // Server answers the requests that come to a socket.
 type Server struct {
 	options Options
 	socket  *Socket
-	copies  *copies
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
 
 // NewServer takes over a socket.
 func NewServer(socket *Socket, options Options) *Server {
-	return &Server{options: options, socket: socket, copies: newCopies(options.GPU), cancel: func() {}}
+	return &Server{options: options, socket: socket, cancel: func() {}}
 }
 
-// Start answers in the background until Close.
+// Start answers requests in the background, until Close.
 func (s *Server) Start() {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(func() { s.accept(ctx) })
 }
 
-// Staged lists the copies on all GPUs, oldest first.
-func (s *Server) Staged() []Staged { return s.copies.describe(s.copies.stager.Copies()) }
-
-// Close ends all requests and the CUDA helper. What jobs have mapped stays valid.
+// Close ends all requests, and waits for them. What jobs have mapped stays valid.
 func (s *Server) Close() {
 	s.socket.Close()
 	s.cancel()
-	s.copies.stager.Close()
+	if s.options.Stager != nil {
+		s.options.Stager.Close()
+	}
 	s.running.Wait()
 }
 
@@ -73,7 +78,7 @@ func (s *Server) accept(ctx context.Context) {
 		socket, err := s.socket.listener.AcceptUnix()
 		switch {
 		case err == nil:
-			s.running.Go(func() { s.converse(ctx, socket) })
+			s.running.Go(func() { s.serveConnection(ctx, socket) })
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -85,32 +90,34 @@ func (s *Server) accept(ctx context.Context) {
 
 // session is one connection and its request.
 type session struct {
-	request
+	wire.Request
 	conn   *fdconn.Conn
 	caller *fdconn.Caller
-	// owner is true if the peer is the user who runs the daemon.
-	owner bool
-	// lease, if set, lasts until the peer hangs up.
-	lease *accel.Lease
+	// isOwner is true if the peer is the user who runs the daemon.
+	isOwner bool
+	// release, if set, gives up a GPU copy. It runs when the peer hangs up.
+	release func()
 }
 
 func (s *session) close() {
 	s.conn.Close()
-	if s.lease != nil {
-		s.lease.Release()
+	if s.release != nil {
+		s.release()
 	}
 }
 
-func (s *session) send(e event, files ...*os.File) error { return s.conn.Send(0, e, files...) }
+func (s *session) send(event wire.Event, files ...*os.File) error {
+	return s.conn.Send(0, event, files...)
+}
 
-func (s *Server) converse(ctx context.Context, socket *net.UnixConn) {
+func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 	session := &session{conn: fdconn.New(socket)}
 	defer session.close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, session.conn.Close)
 
-	err := s.admit(socket, session)
+	err := s.readRequest(socket, session)
 	if err == nil {
 		session.caller = fdconn.NewCaller(session.conn)
 		go func() {
@@ -118,121 +125,103 @@ func (s *Server) converse(ctx context.Context, socket *net.UnixConn) {
 			cancel()
 		}()
 		start := time.Now()
-		err = guarded(func() error { return s.perform(ctx, session) })
+		err = errkind.CatchPanic(func() error { return s.answer(ctx, session) })
 		s.options.Observe("socket_"+session.Op, time.Since(start), 0, err != nil && ctx.Err() == nil)
 	}
 	if err != nil {
-		s.refuse(ctx, session, err)
-	} else if session.lease != nil {
+		s.logFailure(ctx, cmp.Or(session.Op, "a connection"), string(session.Path), err)
+		// After ctx has ended, either the client has gone, or the hang-up tells it that the daemon is ending.
+		if ctx.Err() == nil {
+			_ = session.send(wire.Event{Failure: wire.FailureOf(err)})
+		}
+	} else if session.release != nil {
 		<-ctx.Done()
 	}
 }
 
-func (s *Server) refuse(ctx context.Context, session *session, err error) {
-	missing, level := errors.Is(err, fs.ErrNotExist), slog.LevelWarn
-	if missing || ctx.Err() != nil || errors.Is(err, io.EOF) {
-		level = slog.LevelDebug // the client's own doing
+// logFailure keeps what the client caused out of the recent errors.
+func (s *Server) logFailure(ctx context.Context, op, name string, err error) {
+	level := slog.LevelWarn
+	if errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil || errors.Is(err, io.EOF) {
+		level = slog.LevelDebug
 	}
-	s.options.Log.Log(ctx, level, cmp.Or(session.Op, "a connection")+" failed", "path", string(session.Path), "error", err)
-	// Otherwise the client has gone, or learns from the hang-up that the daemon is going.
-	if ctx.Err() == nil {
-		_ = session.send(event{Error: err.Error(), Missing: missing})
-	}
+	s.options.Log.Log(ctx, level, op+" failed", "path", name, "error", err)
 }
 
-// admit checks who has connected, and only then reads the request.
-func (s *Server) admit(socket *net.UnixConn, session *session) error {
+// readRequest checks who has connected before it reads anything.
+func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 	user, err := peerUser(socket)
 	if err != nil {
 		return err
 	}
-	if session.owner = user == os.Geteuid(); !session.owner && !s.socket.public {
-		return fmt.Errorf("only user %d may use this socket, since the daemon was started without --allow-other", os.Geteuid())
+	if session.isOwner = user == os.Geteuid(); !session.isOwner && !s.socket.public {
+		err := fmt.Errorf("only user %d may use this socket, since the daemon was started without --allow-other", os.Geteuid())
+		return errkind.Mark(err, fs.ErrPermission)
 	}
 	message, err := session.conn.Receive()
 	if err != nil {
 		return err
 	}
 	message.Close()
-	err = message.Decode(&session.request)
-	if session.Version != protocolVersion {
-		return fmt.Errorf("the client speaks protocol %d and the daemon %d: install both from one release", session.Version, protocolVersion)
+	err = message.Decode(&session.Request)
+	switch {
+	case session.Version != wire.Version:
+		return fmt.Errorf("the client speaks protocol %d and the daemon %d: install both from one release", session.Version, wire.Version)
+	case err != nil:
+		return err
 	}
-	if err == nil && !slices.Contains([]string{opLoad, opShare, opAttach, opStage, opUnstage, opStatus}, session.Op) {
-		return fmt.Errorf("unknown request %q", session.Op)
-	}
-	return err
+	return checkRequest(&session.Request)
 }
 
-func (s *Server) perform(ctx context.Context, session *session) error {
+// checkRequest also cleans the path. An unknown operation is refused here, so that
+// it never becomes the label of a metric.
+func checkRequest(r *wire.Request) error {
+	switch r.Op {
+	case wire.OpLoad, wire.OpShare, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus:
+	default:
+		return fmt.Errorf("unknown request %q", r.Op)
+	}
+	name := path.Clean(string(r.Path))
+	if path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../") {
+		return fmt.Errorf("%s: with a socket, a path is relative to the daemon's source and lies within it", r.Path)
+	}
+	r.Path = []byte(name)
+	return nil
+}
+
+func (s *Server) answer(ctx context.Context, session *session) error {
 	switch session.Op {
-	case opStatus:
+	case wire.OpStatus:
 		status, err := s.options.Status()
 		if err != nil {
 			return err
 		}
-		return session.send(event{Done: true, Status: status})
-	case opAttach, opStage, opUnstage:
-		// Whoever can map GPU memory can also write it.
-		if !session.owner {
-			return fmt.Errorf("only user %d, who runs the daemon, may share GPU memory: ndfs.load makes a private copy", os.Geteuid())
-		}
+		return session.send(wire.Event{Done: true, Status: status})
+	case wire.OpLoad, wire.OpShare:
+		return s.withSelection(ctx, session, func(selection *tree.Selection) error { return session.deliver(ctx, selection) })
 	}
-	name, err := withinTree(session.Path)
-	if err != nil {
-		return err
-	}
-	if err = s.performOn(ctx, session, name); err != nil && !strings.Contains(err.Error(), name) {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return err
+	return s.useGPU(ctx, session)
 }
 
-func withinTree(given []byte) (string, error) {
-	name := path.Clean(string(given))
-	if path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../") {
-		return "", fmt.Errorf("%s: with a socket, a path is relative to the daemon's source and lies within it", given)
-	}
-	return name, nil
-}
-
-func (s *Server) performOn(ctx context.Context, session *session, name string) error {
-	if session.Op == opUnstage {
-		return session.send(event{Done: true, Staged: s.copies.unstage(name, session.Device)})
-	}
+// withSelection passes the tensors of the request to use. Its error names the path.
+func (s *Server) withSelection(ctx context.Context, session *session, use func(*tree.Selection) error) error {
+	name := string(session.Path)
 	node, err := s.options.Tree.Resolve(ctx, name)
 	if err != nil {
 		return err
 	}
 	selection, err := s.options.Tree.Select(ctx, node, session.Names)
-	if err != nil {
-		return err
+	switch {
+	case errors.Is(err, tree.ErrUnreadable) || errors.Is(err, fs.ErrNotExist):
+		return err // these name their file already
+	case errors.Is(err, tree.ErrNoTensors):
+		err = errkind.Mark(err, syscall.EISDIR)
+	case err == nil:
+		defer selection.Close()
+		err = use(selection)
 	}
-	defer selection.Close()
-	if session.Op == opLoad || session.Op == opShare {
-		return deliver(ctx, session, selection)
+	if err != nil && name != "." {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	if session.Device == nil {
-		return errors.New("the request names no device")
-	}
-	want, err := newWanted(name, session, selection)
-	if err != nil {
-		return err
-	}
-	if session.Op == opStage {
-		return s.copies.stage(ctx, session, want)
-	}
-	return s.copies.attach(ctx, session, want)
-}
-
-var errInternal = errors.New("internal error")
-
-// guarded keeps a panic to the request that caused it.
-func guarded(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v\n%s", errInternal, cause, debug.Stack())
-		}
-	}()
-	return work()
+	return err
 }

@@ -18,7 +18,8 @@ var (
 	// ErrImpossible marks a name that asks for a view that cannot exist. It is
 	// also an fs.ErrNotExist, but one with a reason that is worth showing.
 	ErrImpossible = errors.New("impossible view")
-	// ErrUnreadable marks the failure to read what is known to exist.
+	// ErrUnreadable marks the failure to read what is known to exist. The error
+	// keeps the kind of its cause, and that kind decides the errno.
 	ErrUnreadable = errors.New("unreadable")
 )
 
@@ -34,7 +35,7 @@ func impossible(subject string, reason error) error {
 	return marked{fmt.Errorf("%s: %w", subject, reason), []error{ErrImpossible, fs.ErrNotExist}}
 }
 
-// unreadable leaves the absence of a file as it is.
+// unreadable adds ErrUnreadable to any error but that of a missing file.
 func unreadable(err error) error {
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		return err

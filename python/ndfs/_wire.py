@@ -1,4 +1,4 @@
-"""One conversation with the daemon. The Go packages fdconn and control describe the protocol."""
+"""One conversation with the daemon. The Go packages fdconn and wire describe the protocol."""
 
 import array
 import contextlib
@@ -34,6 +34,14 @@ class Message:
     def close(self) -> None:
         while self.descriptors:
             os.close(self.descriptors.pop())
+
+
+def _error_of(event: dict[str, Any]) -> Error:
+    # An old daemon sends neither errno nor kind, only whether something is missing.
+    number = event.get("errno") or (errno.ENOENT if event.get("missing") else None)
+    error = Error(number, event["error"]) if number else Error(event["error"])
+    error.kind = event.get("kind", error.kind)
+    return error
 
 
 class Connection:
@@ -76,8 +84,8 @@ class Connection:
         message = Message()
         try:
             self._receive(message)
-            if reason := message.body.get("error"):
-                raise Error(errno.ENOENT, reason) if message.body.get("missing") else Error(reason)
+            if message.body.get("error"):
+                raise _error_of(message.body)
         except BaseException as error:
             message.close()
             if isinstance(error, ConnectionError):

@@ -1,6 +1,7 @@
 import errno
 import gc
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -236,10 +237,32 @@ def test_errors_give_the_reason(any_mount, source, read):
     ]:
         with pytest.raises(ndfs.Error, match=reason) as caught:
             read(any_mount / path, names=names)
-        assert caught.value.errno == errno.ENOENT
+        assert (caught.value.errno, caught.value.kind) == (errno.ENOENT, "not_found")
     for path, reason in [("broken.params", "LFS"), ("notes.txt", "container"), (".", "container")]:
         with pytest.raises(ndfs.Error, match=reason):
             read(any_mount / path)
+
+
+def test_errors_keep_their_kind_over_the_socket(mount, source, name):
+    (source / f"{name}.params").write_bytes((source / "model.pt").read_bytes()[:100])
+    for path, expected in [(f"{name}.params", (errno.EIO, "corrupt")), (".", (errno.EISDIR, "directory"))]:
+        with pytest.raises(ndfs.Error) as caught:
+            ndfs.load(mount / path)
+        for error in caught.value, pickle.loads(pickle.dumps(caught.value)):
+            assert (error.errno, error.kind) == expected
+
+
+def test_a_source_rewritten_during_a_load_has_changed(mount, source, name, monkeypatch):
+    def fill_then_rewrite(*arguments, fill=ndfs._arrays.Tensor.fill):
+        fill(*arguments)
+        with open(source / f"{name}.params", "ab") as file:
+            file.write(b"more")
+
+    ndfs.save(source / f"{name}.params", {"a": numpy.zeros(3, "f4")})
+    monkeypatch.setattr("ndfs._arrays.Tensor.fill", fill_then_rewrite)
+    with pytest.raises(ndfs.Error) as caught:
+        ndfs.load(mount / f"{name}.params")
+    assert (caught.value.errno, caught.value.kind) == (errno.ESTALE, "changed")
 
 
 def test_wrong_calls(mount, source):

@@ -1,6 +1,5 @@
 """A reader that uses the Python client, by the rules of content_test.go and reader_test.go."""
 
-import errno
 import random
 import sys
 import time
@@ -38,9 +37,9 @@ while True:
     try:
         print("right", job(), flush=True)
     except ndfs.Error as error:
-        if "replaced" in str(error) or error.errno == errno.ESTALE:
+        if error.kind == "changed":
             print("ESTALE 0", error, flush=True)
-        elif "unavailable" in str(error) or error.errno == errno.EIO:
+        elif error.kind == "unavailable":
             print("EIO 0", error, flush=True)
         else:
             raise

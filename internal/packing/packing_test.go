@@ -1,4 +1,4 @@
-package control
+package packing
 
 import (
 	"bytes"
@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"ndfs/accel"
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
+	"ndfs/internal/fdconn"
 	"ndfs/internal/testkit"
 )
 
@@ -32,7 +33,7 @@ func (f *fileSource) Pin(_ context.Context, pins *extent.Pins, off, _ int64) (*o
 
 func TestFeedPutsEveryByteInItsPlace(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	content := make([]byte, 2*chunkBytes+99)
+	content := make([]byte, 2*ChunkBytes+99)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	literal, path := extent.Bytes(content), filepath.Join(t.TempDir(), "source")
 	testkit.Must(t, os.WriteFile(path, content, 0o600))
@@ -57,20 +58,20 @@ func TestFeedPutsEveryByteInItsPlace(t *testing.T) {
 			add(source, 1, literal.Length-1)
 		}
 		// Some follow closely, some do not, and some overlap.
-		for off := random.Int64N(chunkBytes); random.IntN(4) > 0; off += random.Int64N(2 * closeBytes) {
+		for off := random.Int64N(ChunkBytes); random.IntN(4) > 0; off += random.Int64N(2 * closeBytes) {
 			add(source, off, random.Int64N(20_000))
 		}
 	}
 
 	got := make([]byte, p.size)
-	testkit.Must(t, p.feed(t.Context(), func(ranges []accel.Range) error {
+	testkit.Must(t, p.feed(t.Context(), func(ranges []Range) error {
 		files := make(map[*os.File]bool)
 		for _, r := range ranges {
 			files[r.File] = true
 			if _, err := r.File.ReadAt(got[r.At:r.At+r.Length], r.Offset); err != nil {
 				return err
 			}
-			if r.At+r.Length-ranges[0].At > accel.MaxPutBytes || len(files) > accel.MaxPutFiles {
+			if r.At+r.Length-ranges[0].At > ChunkBytes || len(files) > fdconn.MaxFiles {
 				return errors.New("too much for one put")
 			}
 		}
@@ -85,8 +86,8 @@ func TestFeedNeverEndsEarlyWithoutAnError(t *testing.T) {
 	var p packing
 	_, err := p.add(extent.Computed(1, func(context.Context, []byte, int64) error { panic("broken") }, nil))
 	testkit.Must(t, err)
-	put := func([]accel.Range) error { return nil }
-	if err := p.feed(t.Context(), put); !errors.Is(err, errInternal) {
+	put := func([]Range) error { return nil }
+	if err := p.feed(t.Context(), put); !errors.Is(err, errkind.ErrInternal) {
 		t.Errorf("after a panic: %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())

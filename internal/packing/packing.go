@@ -1,4 +1,4 @@
-package control
+package packing
 
 import (
 	"context"
@@ -9,15 +9,16 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"ndfs/accel"
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
+	"ndfs/internal/fdconn"
 )
 
 const (
 	// alignment is that of CUDA's own allocations.
 	alignment = 256
-	// A chunk is what one put passes on.
-	chunkBytes     = accel.MaxPutBytes
+	// ChunkBytes bounds the part of a packing that one call of put covers.
+	ChunkBytes     = 8 << 20
 	chunksInFlight = 16
 	// aheadBytes are announced beyond the chunks in flight.
 	aheadBytes = 128 << 20
@@ -25,19 +26,25 @@ const (
 	closeBytes = 64 << 10
 )
 
+// Range says that Length bytes at Offset in File belong at the offset At of a packing.
+type Range struct {
+	File               *os.File
+	Offset, Length, At int64
+}
+
 // packing lays extents one after another, and feeds them to a job or a GPU.
 type packing struct {
 	size   int64
 	pieces []piece
 }
 
-// piece is an extent and its place in a packing.
+// piece is an extent and its offset in a packing.
 type piece struct {
 	extent.Extent
 	at int64
 }
 
-// add returns the place of data.
+// add appends data, and returns its offset in the packing.
 func (p *packing) add(data extent.Extent) (int64, error) {
 	at := p.size
 	if data.Length > math.MaxInt64/2-at {
@@ -56,12 +63,13 @@ type cursor struct {
 	used   int64 // of the first piece
 }
 
-// next returns nothing at the end. It takes from few enough files for one message.
+// next returns the next chunk, or nil at the end. The files of a chunk, with a
+// memfd, are few enough to pass in one message.
 func (c *cursor) next() (chunk []piece) {
 	files := make(map[extent.Pinner]bool)
-	for len(c.pieces) > 0 && len(files) < accel.MaxPutFiles-1 {
+	for len(c.pieces) > 0 && len(files) < fdconn.MaxFiles-1 {
 		first := c.pieces[0]
-		at, room := first.at+c.used, int64(chunkBytes)
+		at, room := first.at+c.used, int64(ChunkBytes)
 		if len(chunk) > 0 {
 			room -= at - chunk[0].at
 		}
@@ -80,7 +88,7 @@ func (c *cursor) next() (chunk []piece) {
 	return chunk
 }
 
-// run is pieces that follow closely in one file, and the extent that covers them.
+// run is some pieces that lie close together in one file, and the extent that covers them.
 type run struct {
 	extent.Extent
 	pieces []piece
@@ -123,8 +131,9 @@ func (a *announcer) keepAheadOf(at int64) {
 	}
 }
 
-// feed is an accel.Feed. Only the chunks in flight are pinned, so the packing may be larger than the cache.
-func (p *packing) feed(ctx context.Context, put func([]accel.Range) error) error {
+// feed passes each chunk to put. It pins only the chunks in flight, so the packing
+// may be larger than the cache.
+func (p *packing) feed(ctx context.Context, put func([]Range) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(chunksInFlight)
 	chunks, ahead := cursor{pieces: p.pieces}, announcer{cursor: cursor{pieces: p.pieces}}
@@ -134,17 +143,18 @@ func (p *packing) feed(ctx context.Context, put func([]accel.Range) error) error
 			break
 		}
 		ahead.keepAheadOf(chunk[0].at)
-		group.Go(func() error { return guarded(func() error { return putChunk(ctx, chunk, put) }) })
+		group.Go(func() error { return errkind.CatchPanic(func() error { return putChunk(ctx, chunk, put) }) })
 	}
 	return group.Wait()
 }
 
-// putChunk passes the files that hold a chunk, and a memfd with whatever none holds.
-func putChunk(ctx context.Context, chunk []piece, put func([]accel.Range) error) error {
+// putChunk passes the files that hold a chunk, and a memfd with the bytes that
+// no file holds.
+func putChunk(ctx context.Context, chunk []piece, put func([]Range) error) error {
 	var (
 		pins   extent.Pins
 		spare  scratch
-		ranges []accel.Range
+		ranges []Range
 	)
 	defer pins.Close()
 	defer spare.close()
@@ -157,7 +167,7 @@ func putChunk(ctx context.Context, chunk []piece, put func([]accel.Range) error)
 			return err
 		}
 		for _, p := range r.pieces {
-			ranges = append(ranges, accel.Range{File: file, Offset: start + p.Offset - r.Offset, Length: p.Length, At: p.at})
+			ranges = append(ranges, Range{File: file, Offset: start + p.Offset - r.Offset, Length: p.Length, At: p.at})
 		}
 	}
 	return put(ranges)

@@ -1,0 +1,70 @@
+// Package packing hands tensors to another process as ranges of open files.
+//
+// A tensor that lies in a file as the receiver wants it can be mapped. All others
+// get an offset in the packing, which is one run of bytes in the receiver's own
+// memory, and the receiver copies them there. The daemon itself copies only what
+// no file holds, such as the result of a cast.
+package packing
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"ndfs/internal/tree"
+	"ndfs/internal/view"
+	"ndfs/internal/wire"
+)
+
+// Plan says where the receiver finds each tensor of a selection. Call Share if
+// tensors may be mapped, then Pack, and then Feed.
+type Plan struct {
+	wire.Listing
+	selection *tree.Selection
+	packing   packing
+}
+
+// NewPlan lists a selection, which must stay open while the plan is in use.
+func NewPlan(selection *tree.Selection) *Plan {
+	p := &Plan{selection: selection, Listing: wire.Listing{Named: selection.Named, Tensors: make([]wire.Tensor, len(selection.Tensors))}}
+	firsts := make(map[string]int, len(selection.Tensors))
+	for i, t := range selection.Tensors {
+		dtype, shape := t.View.Array()
+		p.Tensors[i] = wire.Tensor{Name: []byte(t.Name), DType: dtype.String(), Shape: append([]int64{}, shape...)}
+		if first, tied := firsts[t.Identity]; tied {
+			p.Tensors[i].SameAs = &first
+		} else {
+			firsts[t.Identity] = i
+		}
+	}
+	return p
+}
+
+// Pack gives an offset to each tensor that is neither tied nor mapped.
+func (p *Plan) Pack() error {
+	for i, t := range p.selection.Tensors {
+		listed := &p.Tensors[i]
+		if listed.SameAs != nil || listed.Mapping != nil {
+			continue
+		}
+		data, err := t.View.Open(view.Raw, p.selection.Locate)
+		if err == nil {
+			listed.At, err = p.packing.add(data)
+		}
+		if err != nil {
+			return fmt.Errorf("tensor %q: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// Size returns the length of the packing, after Pack.
+func (p *Plan) Size() int64 { return p.packing.size }
+
+// Feed passes all bytes of the packing to put, from several goroutines. The files
+// of the ranges stay open until put returns. If the source changed meanwhile, Feed
+// reports that, because it is then the cause of any other failure.
+func (p *Plan) Feed(ctx context.Context, put func([]Range) error) error {
+	err := p.packing.feed(ctx, put)
+	return cmp.Or(p.selection.Check(), err)
+}

@@ -1,0 +1,135 @@
+// Package wire is the protocol of the daemon's Unix socket, and its client in Go.
+//
+// The protocol is private to ndfs. python/ndfs/_daemon.py is another client, and
+// package control is the server. A connection carries one request, in the frames
+// of package fdconn. The daemon answers with events, and an event with an error
+// is always the last:
+//
+//	load     a listing; calls to copy ranges of the files that are passed, which
+//	         the client answers once it has copied them; done
+//	share    files to map; then as load, for the tensors that are not in them
+//	attach   a listing, with the GPU allocation, which stays on the device for as
+//	         long as the connection is open
+//	stage    progress; done, with the copy
+//	unstage  done, with the copies that matched
+//	status   done, with the daemon's status
+//
+// Closing the connection cancels the request. No request changes the source.
+package wire
+
+import (
+	"errors"
+	"io/fs"
+
+	"ndfs/internal/errkind"
+)
+
+// Version changes whenever an old peer would misread a message.
+const Version = 1
+
+// The operations.
+const (
+	OpLoad    = "load"
+	OpShare   = "share"
+	OpAttach  = "attach"
+	OpStage   = "stage"
+	OpUnstage = "unstage"
+	OpStatus  = "status"
+)
+
+// Request is the first message of a connection. Here and in events, paths and
+// stored names are bytes, because a JSON string holds only valid UTF-8.
+type Request struct {
+	Version int    `json:"version"`
+	Op      string `json:"op"`
+	// Path starts at the root of the tree.
+	Path []byte `json:"path"`
+	// Names is null for all tensors.
+	Names []string `json:"names"`
+	// Device is the UUID of a GPU.
+	Device string `json:"device,omitempty"`
+	Verify bool   `json:"verify"`
+}
+
+// Failure is an error in a message. The zero value means no error.
+type Failure struct {
+	Message string `json:"error,omitempty"`
+	// Kind and Errno come from package errkind.
+	Kind  string `json:"kind,omitempty"`
+	Errno int    `json:"errno,omitempty"`
+	// Missing is for clients that are older than Kind.
+	Missing bool `json:"missing,omitempty"`
+}
+
+// FailureOf encodes an error, which may be nil.
+func FailureOf(err error) Failure {
+	if err == nil {
+		return Failure{}
+	}
+	kind := errkind.Of(err)
+	return Failure{err.Error(), kind.Name, int(kind.Errno), errors.Is(err, fs.ErrNotExist)}
+}
+
+// Err decodes the error. It has the message and the kind of the original.
+func (f Failure) Err() error {
+	if f.Message == "" {
+		return nil
+	}
+	return errkind.Restore(f.Message, f.Kind)
+}
+
+// Event is a message from the daemon.
+type Event struct {
+	Failure
+	// Map has, for each file that is passed, the start and end of the part to map.
+	Map     [][2]int64 `json:"map,omitempty"`
+	Listing *Listing   `json:"listing,omitempty"`
+	// Copy has four numbers for each range: which of the passed files holds it,
+	// its offset there, its length, and its offset in the packing.
+	Copy     [][4]int64 `json:"copy,omitempty"`
+	Progress *Progress  `json:"progress,omitempty"`
+	Done     bool       `json:"done,omitempty"`
+	Staged   []Staged   `json:"staged,omitempty"`
+	Status   []byte     `json:"status,omitempty"`
+}
+
+// Listing describes the tensors that a request gets.
+type Listing struct {
+	Named   bool     `json:"named"`
+	Tensors []Tensor `json:"tensors"`
+	// Bytes is the size of a GPU allocation.
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Tensor says what a tensor is, and where the client finds its elements.
+type Tensor struct {
+	Name  []byte  `json:"name"`
+	DType string  `json:"dtype"`
+	Shape []int64 `json:"shape"`
+	// SameAs is the position of an earlier tensor with the same elements.
+	SameAs *int `json:"same_as,omitempty"`
+	// At is an offset in a mapping if Mapping names one, and else in the packing.
+	Mapping *int    `json:"mapping,omitempty"`
+	At      int64   `json:"at"`
+	Strides []int64 `json:"strides,omitempty"`
+}
+
+// Progress counts the bytes of an upload, or of the comparison after it.
+type Progress struct {
+	Verifying bool  `json:"verifying"`
+	Done      int64 `json:"done"`
+	Total     int64 `json:"total"`
+}
+
+// Staged describes one copy of some tensors on a GPU.
+type Staged struct {
+	Path    string `json:"path"`
+	Device  string `json:"device"`
+	Tensors int    `json:"tensors"`
+	Bytes   int64  `json:"bytes"`
+	// Jobs counts the attachments. One process may have several.
+	Jobs int `json:"jobs"`
+	// Held is true from stage until unstage. Any other copy may be evicted when idle.
+	Held  bool `json:"held"`
+	Ready bool `json:"ready"`
+}
