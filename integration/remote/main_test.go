@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"ndfs/internal/cache"
-	"ndfs/internal/catalog"
+	"ndfs/internal/objects"
 	"ndfs/internal/telemetry"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/hadoop"
@@ -129,7 +129,7 @@ func (s *site) traffic(work func()) proxy.Counts {
 }
 
 type status struct {
-	Store        catalog.StoreStats
+	Store        objects.Stats
 	Cache        cache.Stats
 	RecentErrors []telemetry.Problem `json:"recent_errors"`
 }
