@@ -20,6 +20,7 @@ var layers = []struct {
 	{40, "fs"},
 	{40, "internal/control"},
 	{40, "internal/staging"},
+	{44, "internal/browse"},
 	{44, "internal/packing"},
 	{50, "internal/location"},
 	{50, "internal/mount"},
@@ -45,6 +46,7 @@ var layers = []struct {
 	{120, "internal/fdconn"},
 	{120, "internal/linkpath"},
 	{120, "internal/memo"},
+	{120, "internal/text"},
 	{120, "internal/typecodes"},
 }
 

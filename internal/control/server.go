@@ -22,6 +22,7 @@ import (
 	"syscall"
 	"time"
 
+	"ndfs/internal/browse"
 	"ndfs/internal/errkind"
 	"ndfs/internal/fdconn"
 	"ndfs/internal/tree"
@@ -34,6 +35,8 @@ const acceptPause = 100 * time.Millisecond
 // Options configure a Server.
 type Options struct {
 	Tree *tree.Tree
+	// Cache is what reads of the tree fill.
+	Cache browse.Cache
 	// Status returns the daemon's status, as JSON.
 	Status func() ([]byte, error)
 	Log    *slog.Logger
@@ -118,6 +121,12 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 	context.AfterFunc(ctx, session.conn.Close)
 
 	err := s.readRequest(socket, session)
+	if err == nil && session.Op == wire.OpBrowse {
+		if session.send(wire.Event{Done: true}) == nil {
+			browse.Serve(ctx, session.conn, browse.ServeOptions{Tree: s.options.Tree, Cache: s.options.Cache, Report: s.reportCall})
+		}
+		return
+	}
 	if err == nil {
 		session.caller = fdconn.NewCaller(session.conn)
 		go func() {
@@ -126,7 +135,7 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 		}()
 		start := time.Now()
 		err = errkind.CatchPanic(func() error { return s.answer(ctx, session) })
-		s.options.Observe("socket_"+session.Op, time.Since(start), 0, err != nil && ctx.Err() == nil)
+		s.options.Observe("socket_"+session.Op, time.Since(start), 0, err != nil && !isClientsDoing(ctx, err))
 	}
 	if err != nil {
 		s.logFailure(ctx, cmp.Or(session.Op, "a connection"), string(session.Path), err)
@@ -139,13 +148,29 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 	}
 }
 
-// logFailure keeps what the client caused out of the recent errors.
-func (s *Server) logFailure(ctx context.Context, op, name string, err error) {
-	level := slog.LevelWarn
-	if errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil || errors.Is(err, io.EOF) {
-		level = slog.LevelDebug
+func (s *Server) reportCall(ctx context.Context, op, name string, took time.Duration, err error) {
+	s.options.Observe("socket_"+op, took, 0, err != nil && !isClientsDoing(ctx, err))
+	if err != nil {
+		s.logFailure(ctx, op, name, err)
 	}
-	s.options.Log.Log(ctx, level, op+" failed", "path", name, "error", err)
+}
+
+// logFailure keeps what the client caused out of the recent errors, except for a
+// view that cannot exist, which the mount reports there too.
+func (s *Server) logFailure(ctx context.Context, op, name string, err error) {
+	switch log := s.options.Log; {
+	case errors.Is(err, tree.ErrImpossible):
+		log.Warn("no such view", "path", name, "error", err)
+	case isClientsDoing(ctx, err):
+		log.Debug(op+" failed", "path", name, "error", err)
+	default:
+		log.Warn(op+" failed", "path", name, "error", err)
+	}
+}
+
+// isClientsDoing reports whether the client asked for the wrong thing, or left.
+func isClientsDoing(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR)
 }
 
 // readRequest checks who has connected before it reads anything.
@@ -177,7 +202,7 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 // it never becomes the label of a metric.
 func checkRequest(r *wire.Request) error {
 	switch r.Op {
-	case wire.OpLoad, wire.OpShare, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus:
+	case wire.OpLoad, wire.OpShare, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse:
 	default:
 		return fmt.Errorf("unknown request %q", r.Op)
 	}

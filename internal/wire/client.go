@@ -33,6 +33,19 @@ func (c Client) Status(ctx context.Context) ([]byte, error) {
 	return done.Status, err
 }
 
+// Browse returns a connection for the calls of package browse. The caller closes it.
+func (c Client) Browse(ctx context.Context) (*fdconn.Conn, error) {
+	conn, err := c.send(Request{Op: OpBrowse})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := awaitDone(ctx, conn, nil); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // ask sends a request, and returns its last event.
 func (c Client) ask(ctx context.Context, r Request, progress func(Progress)) (Event, error) {
 	conn, err := c.send(r)

@@ -13,6 +13,7 @@
 //	stage    progress; done, with the copy
 //	unstage  done, with the copies that matched
 //	status   done, with the daemon's status
+//	browse   done; the connection then carries the calls of package browse
 //
 // Closing the connection cancels the request. No request changes the source.
 package wire
@@ -35,6 +36,7 @@ const (
 	OpStage   = "stage"
 	OpUnstage = "unstage"
 	OpStatus  = "status"
+	OpBrowse  = "browse"
 )
 
 // Request is the first message of a connection. Here and in events, paths and

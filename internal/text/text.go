@@ -1,0 +1,36 @@
+// Package text writes names, counts and sizes for people to read.
+package text
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Printable quotes a stored name if it could send commands to a terminal, or break
+// the lines of a table.
+func Printable(name string) string {
+	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+// Size returns text such as "1.1 MiB".
+func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+// Count returns text such as "1 file" or "1,024 files".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// Alternatives returns text such as "a, b or c". There must be at least two items.
+func Alternatives(items []string) string {
+	last := len(items) - 1
+	return strings.Join(items[:last], ", ") + " or " + items[last]
+}
