@@ -2,14 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"ndfs/internal/readahead"
-	"ndfs/internal/tree"
+	"ndfs"
 )
 
 func init() { register(newCatCommand) }
@@ -24,49 +21,16 @@ func newCatCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	flags := addSourceFlags(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		return flags.eachPath(paths, func(r *resolver, path string) error { return cat(cmd.Context(), r, path) })
-	}
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return flags.eachPath(cmd.Context(), paths, cat) }
 	return cmd
 }
 
-func cat(ctx context.Context, r *resolver, path string) error {
-	if file, ok := openMounted(path); ok {
-		defer file.Close()
-		// Hiding the file's type keeps io.Copy to the buffer, which is faster here.
-		_, err := io.CopyBuffer(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{file}, make([]byte, 1<<20))
-		if err != nil {
-			return fmt.Errorf("%w (`ndfs status` has the cause)", err)
-		}
-		return nil
-	}
-	found, err := r.resolve(ctx, path)
+func cat(ctx context.Context, client *ndfs.Client, path string) error {
+	file, err := client.OpenFile(ctx, path)
 	if err != nil {
 		return err
 	}
-	node, err := tree.AsPlainFile(ctx, found.node)
-	if err != nil {
-		return err
-	}
-	file, ok := node.(tree.File)
-	if !ok {
-		return fmt.Errorf("%s is not a file: `ndfs ls` lists it", path)
-	}
-	handle, err := file.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	return readahead.Copy(ctx, os.Stdout, handle.Extent)
-}
-
-// openMounted opens a regular file of a mount. If it cannot, resolving the path
-// will find a better reason than an errno.
-func openMounted(path string) (*os.File, bool) {
-	direct, ok := mountedPath(path)
-	if info, err := os.Stat(direct); !ok || err != nil || !info.Mode().IsRegular() {
-		return nil, false
-	}
-	file, err := os.Open(direct)
-	return file, err == nil
+	defer file.Close()
+	_, err = file.WriteTo(os.Stdout)
+	return err
 }

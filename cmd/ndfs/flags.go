@@ -1,12 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"math"
-	"os"
-	"os/user"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -14,73 +11,75 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"ndfs/internal/formats"
-	"ndfs/internal/location"
-	"ndfs/internal/tree"
-)
-
-const (
-	defaultTimeout     = 30 * time.Second
-	defaultMetadataTTL = time.Second
+	"ndfs"
+	"ndfs/internal/config"
+	"ndfs/internal/errkind"
+	"ndfs/internal/resolve"
+	"ndfs/internal/stores"
 )
 
 // sourceFlags are the cache, store and format flags of every command that reads.
-type sourceFlags struct {
-	cacheDir    string
-	cacheSize   byteSize
-	metadataTTL time.Duration
-	store       location.Options
-	detect      formats.Options
-	tree        tree.Options
-}
+type sourceFlags struct{ given config.Options }
 
 func addSourceFlags(flags *pflag.FlagSet) *sourceFlags {
-	f := &sourceFlags{metadataTTL: defaultMetadataTTL, store: location.Options{Timeout: defaultTimeout}}
-	flags.StringVar(&f.cacheDir, "cache-dir", "", "keep fetched and inflated bytes in `DIR` (default: the user's cache folder)")
-	flags.Var(&f.cacheSize, "cache-size", "bound the cache to `SIZE`, such as 512M or 20G (default: half the free disk)")
-	flags.Var((*duration)(&f.metadataTTL), "metadata-ttl", "see a replaced file within `TIME`")
-	flags.Var((*duration)(&f.store.Timeout), "timeout", "fail when a store makes no progress for `TIME`")
-	flags.StringArrayVar(&f.tree.Containers, "containers", nil, "take names that match `GLOB` for containers too (may be repeated)")
-	flags.StringVar(&f.detect.Format, "format", "", "read raw tensors as `mshadow:RANK:DTYPE:GENERATION`")
-	flags.StringVar(&f.store.S3.Endpoint, "endpoint-url", "", "reach S3 at `URL`")
-	flags.StringVar(&f.store.S3.Region, "region", "", "the bucket's `REGION` (default: discovered)")
-	flags.StringVar(&f.store.S3.Profile, "profile", "", "use the AWS profile `NAME`")
-	flags.BoolVar(&f.store.S3.NoSignRequest, "no-sign-request", false, "send no credentials, for public buckets")
-	flags.BoolVar(&f.store.S3.PathStyle, "path-style", false, "put the bucket in the URL's path, not in its host name")
+	f := &sourceFlags{config.Options{MetadataTTL: config.DefaultMetadataTTL, Timeout: config.DefaultTimeout}}
+	flags.StringVar(&f.given.CacheDir, "cache-dir", "", "keep fetched and inflated bytes in `DIR` (default: the user's cache folder)")
+	flags.Var((*byteSize)(&f.given.CacheSize), "cache-size", "bound the cache to `SIZE`, such as 512M or 20G (default: half the free disk)")
+	flags.Var((*duration)(&f.given.MetadataTTL), "metadata-ttl", "see a replaced file within `TIME`")
+	flags.Var((*duration)(&f.given.Timeout), "timeout", "fail when a store makes no progress for `TIME`")
+	flags.StringArrayVar(&f.given.Containers, "containers", nil, "take names that match `GLOB` for containers too (may be repeated)")
+	flags.StringVar(&f.given.Format, "format", "", "read raw tensors as `mshadow:RANK:DTYPE:GENERATION`")
+	stores.AddFlags(flags, &f.given)
 	return f
 }
 
-// settle checks the flags and fills in their defaults.
-func (f *sourceFlags) settle() (err error) {
-	if f.store.Timeout <= 0 {
-		return wrongCallf("--timeout must be more than 0")
+// options checks the flags, and returns what they say. In a flag 0 means zero, but
+// in the options it would mean the default.
+func (f *sourceFlags) options() (config.Options, error) {
+	opts := f.given
+	if opts.Timeout == 0 {
+		return opts, errkind.Invalidf("--timeout must be more than 0")
 	}
-	if err := f.detect.Validate(); err != nil {
-		return wrongCall{err}
+	if opts.MetadataTTL == 0 {
+		opts.MetadataTTL = -1
 	}
-	if err := f.tree.Validate(); err != nil {
-		return wrongCallf("--containers: %w", err)
-	}
-	if f.cacheDir == "" {
-		f.cacheDir = defaultCacheDir()
-	}
-	f.cacheDir, err = filepath.Abs(f.cacheDir)
-	return err
+	return opts.Complete()
 }
 
-func defaultCacheDir() string {
-	if dir, err := os.UserCacheDir(); err == nil {
-		return filepath.Join(dir, "ndfs")
+// withClient runs work with a client. A failure to close it is not reported, since
+// it has written nothing that anyone relies on.
+func (f *sourceFlags) withClient(work func(*ndfs.Client) error) error {
+	opts, err := f.options()
+	if err != nil {
+		return err
 	}
-	if os.Geteuid() == 0 {
-		return "/var/cache/ndfs"
+	client, err := ndfs.New(ndfs.Options(opts))
+	if err != nil {
+		return err
 	}
-	if me, err := user.Current(); err == nil {
-		if _, err := os.Stat(me.HomeDir); err == nil {
-			return filepath.Join(me.HomeDir, ".cache", "ndfs")
-		}
+	defer client.Close()
+	return work(client)
+}
+
+// withResolver is withClient for a command that needs more than package ndfs gives.
+func (f *sourceFlags) withResolver(work func(*resolve.Resolver) error) error {
+	opts, err := f.options()
+	if err != nil {
+		return err
 	}
-	return filepath.Join(os.TempDir(), fmt.Sprintf("ndfs-cache-%d", os.Geteuid()))
+	r, err := resolve.New(stores.Options{Options: opts})
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return work(r)
+}
+
+// eachPath runs work on each PATH, and goes on after a failure.
+func (f *sourceFlags) eachPath(ctx context.Context, paths []string, work func(context.Context, *ndfs.Client, string) error) error {
+	return f.withClient(func(client *ndfs.Client) error {
+		return forEach(paths, func(path string) error { return work(ctx, client, path) })
+	})
 }
 
 // byteSize is a flag in which K, M, G and T are powers of 1024, as for dd, while

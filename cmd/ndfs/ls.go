@@ -3,17 +3,16 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path"
-	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"ndfs/internal/tree"
+	"ndfs"
+	"ndfs/internal/text"
 )
 
 func init() { register(newLsCommand) }
@@ -30,139 +29,88 @@ func newLsCommand() *cobra.Command {
 	flags := addSourceFlags(cmd.Flags())
 	asJSON := cmd.Flags().Bool("json", false, "print index.json")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		return flags.eachPath(paths, func(r *resolver, path string) error {
+		return flags.withClient(func(client *ndfs.Client) error {
 			out := bufio.NewWriter(os.Stdout)
-			return errors.Join(list(cmd.Context(), out, r, path, *asJSON), out.Flush())
+			return errors.Join(list(cmd.Context(), out, client, paths[0], *asJSON), out.Flush())
 		})
 	}
 	return cmd
 }
 
-func list(ctx context.Context, out io.Writer, r *resolver, name string, asJSON bool) error {
-	described, ok, err := describeMounted(name)
-	if err != nil {
+func list(ctx context.Context, out io.Writer, client *ndfs.Client, path string, asJSON bool) error {
+	checkpoint, err := client.Open(ctx, path)
+	if errors.Is(err, syscall.EISDIR) {
+		entries, err := client.ReadDir(ctx, path)
+		if err != nil {
+			return err
+		}
+		return printEntries(out, entries, asJSON)
+	} else if err != nil {
 		return err
 	}
-	if !ok {
-		found, err := r.resolve(ctx, name)
-		if err != nil {
-			return err
-		}
-		switch node := tree.AsContainer(found.node).(type) {
-		case *tree.Container:
-			described, err = node.Describe(ctx)
-		case tree.Dir:
-			return listDirectory(ctx, out, node, asJSON)
-		default:
-			described, err = describeSelection(ctx, found)
-		}
-		if err != nil {
-			return err
-		}
+	defer checkpoint.Close()
+	if !asJSON {
+		return printTensors(out, checkpoint)
 	}
-	if asJSON {
-		return printJSON(out, described)
+	index, err := checkpoint.IndexJSON()
+	if err == nil {
+		_, err = out.Write(index)
 	}
-	return printTensors(out, described)
+	return err
 }
 
-// describeMounted asks the daemon, which may have the index at hand.
-func describeMounted(name string) (described tree.Description, ok bool, err error) {
-	dir, ok := mountedPath(name)
-	if !ok {
-		return described, false, nil
-	}
-	if text, err := os.ReadFile(path.Join(dir, indexPath)); err == nil {
-		return described, true, json.Unmarshal(text, &described)
-	}
-	if cause, err := os.ReadFile(path.Join(dir, errorPath)); err == nil {
-		return described, true, errors.New(strings.TrimSpace(string(cause)))
-	}
-	return described, false, nil
-}
-
-func describeSelection(ctx context.Context, found target) (tree.Description, error) {
-	selection, err := found.selectTensors(ctx)
-	if err != nil {
-		return tree.Description{}, err
-	}
-	defer selection.Close()
-	return selection.Describe(path.Base(found.path)), nil
-}
-
-func printTensors(out io.Writer, d tree.Description) error {
-	if d.Records != nil {
-		_, err := fmt.Fprintf(out, "%s (%s)\n", count(*d.Records, "record"), d.Format)
+func printTensors(out io.Writer, checkpoint *ndfs.Checkpoint) error {
+	info, tensors := checkpoint.Info(), checkpoint.Tensors()
+	if info.HoldsRecords {
+		_, err := fmt.Fprintf(out, "%s (%s)\n", text.Count(info.Records, "record"), info.Format)
 		return err
 	}
 	table := newTable(out)
 	fmt.Fprintln(table, "NAME\tDTYPE\tSHAPE\tSIZE")
 	var total int64
-	for _, t := range d.Tensors {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s%s\n", printable(t.Name), t.DType, shapeString(t.Shape), sizeString(t.Bytes), remarkOn(t))
+	for _, tensor := range tensors {
+		t := tensor.Info()
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s%s\n", text.Printable(t.Name), t.DType, shapeString(t.Shape), text.Size(t.Bytes), remarkOn(t))
 		total += t.Bytes
 	}
-	for _, skipped := range d.Skipped {
-		fmt.Fprintf(table, "%s\t-\t-\tskipped: %s\n", printable(skipped.Name), printable(skipped.Reason))
+	for _, skipped := range info.Skipped {
+		fmt.Fprintf(table, "%s\t-\t-\tskipped: %s\n", text.Printable(skipped.Name), text.Printable(skipped.Reason))
 	}
-	fmt.Fprintf(table, "%s, %s (%s)\n", count(len(d.Tensors), "tensor"), sizeString(total), d.Format)
+	fmt.Fprintf(table, "%s, %s (%s)\n", text.Count(len(tensors), "tensor"), text.Size(total), info.Format)
 	return table.Flush()
 }
 
-func remarkOn(t tree.DescribedTensor) string {
+func remarkOn(t ndfs.TensorInfo) string {
 	switch {
 	case t.SameAs != "":
-		return " (same as " + printable(t.SameAs) + ")"
+		return " (same as " + text.Printable(t.SameAs) + ")"
 	case t.Sparse != "":
 		return " (" + t.Sparse + ")"
 	}
 	return ""
 }
 
-func listDirectory(ctx context.Context, out io.Writer, dir tree.Dir, asJSON bool) error {
-	type row struct {
-		Name  string `json:"name"`
-		Kind  string `json:"kind"`
-		Bytes int64  `json:"bytes"`
-	}
-	listing, err := dir.List(ctx)
-	if err != nil {
-		return err
-	}
-	rows := make([]row, listing.Len)
-	for i, entry := range entriesOf(listing) {
-		if entry.Node == nil {
-			entry.Node, _ = dir.Lookup(ctx, entry.Name) // a failure shows as the kind
-		}
-		if rows[i] = (row{Name: entry.Name, Kind: kindOf(entry.Node)}); entry.Node != nil {
-			rows[i].Bytes = entry.Node.Stat().Size
-		}
-	}
+func printEntries(out io.Writer, entries []ndfs.Entry, asJSON bool) error {
 	if asJSON {
+		type row struct {
+			Name  string    `json:"name"`
+			Kind  ndfs.Kind `json:"kind"`
+			Bytes int64     `json:"bytes"`
+		}
+		rows := make([]row, len(entries))
+		for i, entry := range entries {
+			rows[i] = row{entry.Name, entry.Kind, entry.Size}
+		}
 		return printJSON(out, map[string][]row{"entries": rows})
 	}
 	table := newTable(out)
 	fmt.Fprintln(table, "NAME\tKIND\tSIZE")
-	for _, r := range rows {
+	for _, entry := range entries {
 		size := "-"
-		if r.Kind == "file" {
-			size = sizeString(r.Bytes)
+		if entry.Kind == ndfs.KindFile {
+			size = text.Size(entry.Size)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", printable(r.Name), r.Kind, size)
+		fmt.Fprintf(table, "%s\t%s\t%s\n", text.Printable(entry.Name), entry.Kind, size)
 	}
 	return table.Flush()
-}
-
-func kindOf(node tree.Node) string {
-	switch node.(type) {
-	case *tree.Container:
-		return "container"
-	case tree.Dir:
-		return "directory"
-	case tree.Link:
-		return "link"
-	case tree.File:
-		return "file"
-	}
-	return "unreadable"
 }

@@ -7,13 +7,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"ndfs/internal/stores"
+	"ndfs/internal/text"
 )
 
 // The exit statuses.
@@ -42,10 +47,12 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ndfs",
 		Short: "Show checkpoints as directories of tensors",
-		Long: `ndfs shows a checkpoint as a directory of tensors, from local disk, S3 or HDFS.
+		Long: "ndfs shows a checkpoint as a directory of tensors, from " + storeTitles() + `.
 
-A PATH is the same with or without a mount: a path or a file://, s3:// or hdfs://
-URL, which may go on into a container.`,
+A PATH is the same with or without a mount. It is a local path or one of these URLs,
+and may go on into a container:
+
+` + storeURLs(),
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs ls s3://models/vision/resnet-0000.params
   ndfs cat resnet-0000.params/arg:conv0_weight@0.txt`,
@@ -57,6 +64,16 @@ URL, which may go on into a container.`,
 	return root
 }
 
+// storeTitles returns text such as "local disk, S3 or HDFS".
+func storeTitles() string {
+	return text.Alternatives(stores.Each(func(k stores.Kind) string { return k.Title }))
+}
+
+// storeURLs returns a line for the URL of each kind of store.
+func storeURLs() string {
+	return strings.Join(stores.Each(func(k stores.Kind) string { return "  " + k.Syntax }), "\n")
+}
+
 func versionString() string {
 	if build, ok := debug.ReadBuildInfo(); version == "" && ok {
 		return build.Main.Version
@@ -64,7 +81,8 @@ func versionString() string {
 	return version
 }
 
-// run takes any error before a command starts for a wrong call.
+// run returns the exit status. An error from before the command has started, such
+// as an unknown flag, is a wrong call.
 func run(root *cobra.Command) int {
 	started := false
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -80,27 +98,25 @@ func run(root *cobra.Command) int {
 	if !errors.Is(err, errReported) {
 		report(err)
 	}
-	if started && !errors.As(err, new(wrongCall)) {
+	if started && !isWrongCall(err) {
 		return exitFailure
 	}
 	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	return exitWrongCall
 }
 
-// wrongCall marks an error in how ndfs was called.
-type wrongCall struct{ error }
+// isWrongCall reports whether an error is in how ndfs was called.
+func isWrongCall(err error) bool { return errors.Is(err, fs.ErrInvalid) }
 
-func wrongCallf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
-
-// errReported fails a command that has already said why.
+// errReported fails a command that has already printed its errors.
 var errReported = errors.New("failed")
 
 func report(err error) { fmt.Fprintf(os.Stderr, "ndfs: %v\n", err) }
 
-// forEach goes on after a failure, as cat does, and fails at the end.
+// forEach reports a failure and goes on, as cat does, and then fails at the end.
 func forEach[T any](items []T, work func(T) error) (outcome error) {
 	for _, item := range items {
-		if err := work(item); errors.As(err, new(wrongCall)) {
+		if err := work(item); isWrongCall(err) {
 			return err
 		} else if err != nil {
 			if outcome = errReported; !errors.Is(err, errReported) {
@@ -111,7 +127,8 @@ func forEach[T any](items []T, work func(T) error) (outcome error) {
 	return outcome
 }
 
-// interruptible is for commands that must tidy up. A second signal ends them at once.
+// interruptible returns a context that a signal ends, for a command that must clean
+// up. A second signal ends the process at once.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup

@@ -3,23 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 
-	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
-	"ndfs/fs"
-	"ndfs/internal/linkpath"
-	"ndfs/internal/location"
-	"ndfs/internal/mount"
+	"ndfs/internal/daemon"
+	"ndfs/internal/stores"
 )
-
-// kernelReadahead keeps several of the largest reads under way for one reader.
-const kernelReadahead = 4 << 20
 
 func init() { register(newMountCommand) }
 
@@ -31,7 +22,7 @@ type mountFlags struct {
 	directIO   bool
 }
 
-// addMountFlags adds those that are also mount options.
+// addMountFlags adds the flags that are also mount options.
 func addMountFlags(flags *pflag.FlagSet) *mountFlags {
 	f := &mountFlags{daemonFlags: addDaemonFlags(flags), uid: uint32(os.Geteuid()), gid: uint32(os.Getegid())}
 	flags.Var((*userID)(&f.uid), "uid", "show files as owned by `USER` (default: the mounting user)")
@@ -46,8 +37,9 @@ func newMountCommand() *cobra.Command {
 		Use:   "mount SOURCE DIR",
 		Short: "Mount a checkpoint, or a directory of them",
 		Long: `Mount a file or directory, read-only, with each container shown as a directory of
-tensors. SOURCE is a path, file://, s3://bucket/key-or-prefix or
-hdfs://[host:port|nameservice]/path. The command returns once DIR is mounted.
+tensors. The command returns once DIR is mounted. SOURCE is a local path or a URL:
+
+` + storeURLs() + `
 
 Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 		Example: `  ndfs mount ./checkpoints /mnt/m
@@ -67,99 +59,19 @@ Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 	return cmd
 }
 
+// parse checks the flags and the SOURCE, and returns what they say.
+func (f *mountFlags) parse(source string) (stores.Location, daemon.MountOptions, error) {
+	at, sourceErr := stores.Parse(source)
+	opts, err := f.options()
+	return at, daemon.MountOptions{Options: opts, UID: f.uid, GID: f.gid, NoExec: f.noExec, DirectIO: f.directIO}, cmp.Or(sourceErr, err)
+}
+
 func runMount(ctx context.Context, flags *mountFlags, source, dir string) error {
-	at, err := parseLocation(source)
+	at, opts, err := flags.parse(source)
 	if err != nil {
-		return err
-	}
-	if err := flags.settle(); err != nil {
 		return err
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	parent, isChild := waitingParent()
-	if !isChild && !flags.foreground {
-		return runInBackground(ctx)
-	}
-	flags.log.Background = isChild
-	err = serveMount(ctx, flags, at, dir, parent)
-	parent.fail(err)
-	return err
-}
-
-// serveMount returns when the mount has gone, or has been taken down as ctx ended.
-func serveMount(ctx context.Context, flags *mountFlags, source location.Location, dir string, parent *parentPipe) error {
-	dir, cleared, err := mount.Prepare(dir)
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(flags.checkOutside(source, dir), mount.Check()); err != nil {
-		return err
-	}
-	d, err := startDaemon(ctx, flags.daemonFlags, source, dir)
-	if err != nil {
-		return err
-	}
-	defer d.close()
-	if cleared {
-		d.log.Info("cleared a mount whose daemon had died", "dir", dir)
-	}
-	root := d.tree.Root(ctx)
-	m, err := mount.Attach(dir, mount.Options{Source: source.String(), AllowOther: flags.allowOther, NoExec: flags.noExec, MaxRead: fs.MaxRead})
-	if err != nil {
-		return err
-	}
-	ended, err := fs.Serve(m.Device, d.tree, root, flags.fsOptions(d, source))
-	if err != nil {
-		return errors.Join(err, m.Leave())
-	}
-	if err := m.SetReadahead(kernelReadahead); err != nil {
-		d.log.Debug("the kernel's readahead stays as it is", "error", err)
-	}
-	leaveDirectory()
-	d.log.Info("mounted", "source", source.String(), "dir", dir)
-	parent.ready()
-	notifySystemd(systemd.SdNotifyReady)
-	select {
-	case <-ended:
-	case <-ctx.Done():
-		notifySystemd(systemd.SdNotifyStopping)
-		err = m.Leave()
-	}
-	d.log.Info("unmounted", "dir", dir)
-	return err
-}
-
-func (f *mountFlags) fsOptions(d *daemon, source location.Location) fs.Options {
-	opts := fs.Options{
-		NameTTL: f.metadataTTL, Local: source.Local(), DirectIO: f.directIO, UID: f.uid, GID: f.gid,
-		Socket: d.status().Socket, Log: d.log, Observe: d.metrics.Observe,
-	}
-	var disk unix.Statfs_t
-	if !opts.Local {
-		opts.NameTTL /= 2 // the catalog has the other half
-	} else if unix.Statfs(source.Path, &disk) == nil {
-		opts.Stacked = disk.Type == unix.OVERLAYFS_SUPER_MAGIC
-	}
-	return opts
-}
-
-// checkOutside refuses to hide what the daemon needs, for which it would then
-// wait on itself.
-func (f *mountFlags) checkOutside(source location.Location, dir string) error {
-	needed := [][2]string{{"cache directory", f.cacheDir}, {"log file", f.log.File}}
-	if source.Local() {
-		needed = append([][2]string{{"source", source.Path}}, needed...)
-	}
-	for _, need := range needed {
-		what, path := need[0], need[1]
-		if resolved, err := mount.Resolve(path); err == nil && path != "" && linkpath.Within(resolved, dir) {
-			return fmt.Errorf("the %s %s lies inside the mount point %s, which would hide it: mount on another directory", what, path, dir)
-		}
-	}
-	return nil
-}
-
-func notifySystemd(state string) {
-	_, _ = systemd.SdNotify(false, state) // systemd has its own timeout for a message that is lost
+	return daemon.RunMount(ctx, at, dir, opts, flags.foreground)
 }

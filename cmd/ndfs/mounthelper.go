@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -35,8 +34,8 @@ func newMountHelperCommand() *cobra.Command {
 			return err
 		}
 		if *fake {
-			_, err := parseLocation(args[0])
-			return cmp.Or(err, flags.settle())
+			_, _, err := flags.parse(args[0])
+			return err
 		}
 		err := runMount(cmd.Context(), flags, args[0], args[1])
 		if err == nil && *verbose {

@@ -9,11 +9,13 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"ndfs/internal/errkind"
 )
 
-// idleOptions are added by mount(8) and fstab, and ask for nothing that a mount
-// which is always read-only, nosuid and nodev could do differently.
-var idleOptions = strings.Fields(`ro rw defaults auto noauto _netdev nofail user users nouser owner group comment
+// ignoredOptions are added by mount(8) and fstab. They change nothing, because a
+// mount is always read-only, nosuid and nodev.
+var ignoredOptions = strings.Fields(`ro rw defaults auto noauto _netdev nofail user users nouser owner group comment
 	suid nosuid dev nodev sync async dirsync silent loud default_permissions
 	atime noatime diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime`)
 
@@ -26,21 +28,21 @@ func (f *mountFlags) setOptions(flags *pflag.FlagSet, lists []string, sloppy boo
 		switch {
 		case name == "noexec" || name == "exec":
 			f.noExec = name == "noexec"
-		case name == "" || slices.Contains(idleOptions, name) || strings.HasPrefix(strings.ToLower(name), "x-"):
+		case name == "" || slices.Contains(ignoredOptions, name) || strings.HasPrefix(strings.ToLower(name), "x-"):
 		case flag == nil || name == "options" || name == "help":
 			err := fmt.Errorf("unknown mount option %q", name)
 			if !sloppy {
-				return wrongCall{err}
+				return errkind.Invalidf("%w", err)
 			}
 			report(fmt.Errorf("ignoring %w", err))
 		case !hasValue && flag.NoOptDefVal == "":
-			return wrongCallf("mount option %s needs a value", name)
+			return errkind.Invalidf("mount option %s needs a value", name)
 		default:
 			if !hasValue {
 				value = flag.NoOptDefVal
 			}
 			if err := flags.Set(flag.Name, value); err != nil {
-				return wrongCall{err}
+				return errkind.Invalidf("%w", err)
 			}
 		}
 	}

@@ -5,17 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"ndfs/internal/tree"
+	"ndfs"
+	"ndfs/internal/text"
 )
-
-// prefetchFiles is how many files are fetched at once, which small ones need.
-const prefetchFiles = 8
 
 func init() { register(newPrefetchCommand) }
 
@@ -31,101 +28,30 @@ containers' indexes. A PATH in a mount fills that mount's cache.`,
 	}
 	flags := addSourceFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		r, err := flags.newResolver()
-		if err != nil {
-			return err
-		}
-		defer r.close()
-		p := prefetcher{resolver: r, seen: make(map[string]bool)}
-		failed := forEach(paths, func(path string) error { return p.add(cmd.Context(), path) })
-		if len(p.files) == 0 {
-			return failed
-		}
-		return cmp.Or(p.fetch(cmd.Context()), failed)
+		return flags.withClient(func(client *ndfs.Client) error { return prefetch(cmd.Context(), client, paths) })
 	}
 	return cmd
 }
 
-type prefetcher struct {
-	*resolver
-	files []tree.File
-	// seen keeps a shard from counting both alone and in its set.
-	seen map[string]bool
-	// room is the size of the smallest cache that is to be filled, or 0.
-	room int64
-}
-
-func (p *prefetcher) add(ctx context.Context, path string) error {
-	found, err := p.resolve(ctx, path)
-	if err != nil {
-		return err
-	}
-	if err := p.noteCache(path); err != nil {
-		return err
-	}
-	return found.walk(ctx, func(t target) error {
-		files, err := filesOf(ctx, t)
-		for _, file := range files {
-			if key := tree.Origin(file); !p.seen[key] {
-				p.files, p.seen[key] = append(p.files, file), true
-			}
+func prefetch(ctx context.Context, client *ndfs.Client, paths []string) error {
+	p := client.NewPrefetcher()
+	defer p.Close()
+	failed := forEach(paths, func(path string) error {
+		err := p.Add(ctx, path)
+		if err == nil || isWrongCall(err) {
+			return err
 		}
-		return err
+		// The error of a directory has a line for each entry that failed.
+		return forEach(strings.Split(err.Error(), "\n"), errors.New)
 	})
-}
-
-func (p *prefetcher) noteCache(path string) error {
-	at, err := parseLocation(path)
-	var room int64
-	if inside, ok := findInMount(at); ok {
-		room = inside.status.Cache.Limit
-	} else if !at.Local() {
-		err = p.cache.Prepare()
-		room = p.cache.Stats().Limit
+	files, total := p.Size()
+	if files == 0 || isWrongCall(failed) {
+		return failed
 	}
-	if room > 0 {
-		p.room = min(room, cmp.Or(p.room, room))
+	start, bar := time.Now(), newProgress("fetching", total)
+	err := p.Run(ctx, bar.add)
+	if bar.finish(); err == nil {
+		_, err = fmt.Printf("%s, %s, in %s\n", text.Count(files, "file"), text.Size(total), time.Since(start).Round(time.Millisecond))
 	}
-	return err
-}
-
-// filesOf indexes a container on the way. What is no container is still a file.
-func filesOf(ctx context.Context, t target) ([]tree.File, error) {
-	if container, ok := t.node.(*tree.Container); ok {
-		if direct, ok := mountedPath(t.path); ok {
-			_, _ = os.Stat(direct + "/" + errorPath) // has the daemon index it
-		}
-		files, err := container.Files(ctx)
-		if container.IsSet() || !errors.Is(err, tree.ErrUnreadable) {
-			return files, err
-		}
-	}
-	node, err := tree.AsPlainFile(ctx, t.node)
-	if file, ok := node.(tree.File); ok {
-		return []tree.File{file}, nil
-	}
-	return nil, err
-}
-
-func (p *prefetcher) fetch(ctx context.Context) error {
-	total, start := bytesOf(p.files), time.Now()
-	if p.room > 0 && total > p.room {
-		return fmt.Errorf("%s will not fit in a cache of %s: raise --cache-size, or name less", sizeString(total), sizeString(p.room))
-	}
-	bar := newProgress("fetching", total)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(prefetchFiles)
-	for _, file := range p.files {
-		group.Go(func() error { return readAll(ctx, file, bar.add) })
-	}
-	err := group.Wait()
-	bar.finish()
-	if err != nil {
-		return err
-	}
-	if p.cache.Stats().Bypassed > 0 {
-		return fmt.Errorf("the cache in %s had no room for all of %s: its disk is full, or its files are in use", p.flags.cacheDir, sizeString(total))
-	}
-	_, err = fmt.Printf("%s, %s, in %s\n", count(len(p.files), "file"), sizeString(total), time.Since(start).Round(time.Millisecond))
-	return err
+	return cmp.Or(err, failed)
 }

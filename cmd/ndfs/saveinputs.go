@@ -2,108 +2,117 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"ndfs/internal/export"
-	"ndfs/internal/tree"
+	"ndfs"
+	"ndfs/internal/errkind"
+	"ndfs/internal/formats"
+	"ndfs/internal/text"
 )
 
 const stdinPath = "-"
 
-// saveInputs are the PATHs of a save, each held at one version until close.
+// saveInputs are the PATHs of a save. Each stays at one version until close.
 type saveInputs struct {
-	contents   []export.Contents
-	selections []*tree.Selection
-	stream     *export.Stream
+	checkpoints []*ndfs.Checkpoint
+	tensors     []*ndfs.Tensor
+	// named is true if any of the tensors has a real name.
+	named bool
 }
 
-func (in *saveInputs) open(ctx context.Context, r *resolver, paths []string) error {
+func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []string) error {
 	if first := slices.Index(paths, stdinPath); first >= 0 && slices.Contains(paths[first+1:], stdinPath) {
-		return wrongCallf("standard input can be read only once")
+		return errkind.Invalidf("standard input can be read only once")
 	}
 	for _, name := range paths {
-		var err error
-		if name == stdinPath {
-			err = in.addStdin(ctx)
-		} else {
-			err = in.addPath(ctx, r, name)
-		}
+		checkpoint, err := openInput(ctx, client, name)
 		if err != nil {
 			return err
 		}
+		in.checkpoints = append(in.checkpoints, checkpoint)
+		info, tensors := checkpoint.Info(), checkpoint.Tensors()
+		if info.HoldsRecords {
+			return fmt.Errorf("%s: %w", name, formats.ErrRecords)
+		}
+		for _, skipped := range info.Skipped {
+			report(fmt.Errorf("%s: leaving out %q: %s", name, skipped.Name, text.Printable(skipped.Reason)))
+		}
+		if info.Whole && info.Format == "npy" && len(tensors) == 1 {
+			file := path.Base(name)
+			tensors[0], info.Named = tensors[0].Renamed(strings.TrimSuffix(file, path.Ext(file))), true
+		}
+		in.tensors, in.named = append(in.tensors, tensors...), in.named || info.Named
 	}
 	return nil
 }
 
-func (in *saveInputs) addPath(ctx context.Context, r *resolver, name string) error {
-	found, err := r.resolve(ctx, name)
-	if err != nil {
-		return err
+func openInput(ctx context.Context, client *ndfs.Client, name string) (*ndfs.Checkpoint, error) {
+	if name != stdinPath {
+		return client.Open(ctx, name)
 	}
-	selection, err := found.selectTensors(ctx)
-	if err != nil {
-		return err
-	}
-	in.selections = append(in.selections, selection)
-	for _, skipped := range selection.Skipped {
-		report(fmt.Errorf("%s: leaving out %q: %s", name, skipped.Name, printable(skipped.Reason)))
-	}
-	contents := selection.Contents()
-	if selection.Whole && selection.Format == "npy" && len(contents.Tensors) == 1 {
-		file := path.Base(name)
-		contents.Tensors[0].Name, contents.Named = strings.TrimSuffix(file, path.Ext(file)), true
-	}
-	in.contents = append(in.contents, contents)
-	return nil
-}
-
-func (in *saveInputs) addStdin(ctx context.Context) (err error) {
 	if term.IsTerminal(unix.Stdin) {
-		return wrongCallf("the PATH - takes a safetensors stream, and standard input is a terminal")
+		return nil, errkind.Invalidf("the PATH - takes a safetensors stream, and standard input is a terminal")
 	}
 	_, _ = unix.FcntlInt(uintptr(unix.Stdin), unix.F_SETPIPE_SZ, 1<<20) // fewer wake-ups, if it is a pipe
-	if in.stream, err = export.ReadStream(interruptibleStdin{ctx}); err != nil {
-		return fmt.Errorf("standard input: %w", err)
+	checkpoint, err := ndfs.ReadStream(interruptibleStdin{ctx})
+	if err != nil {
+		return nil, fmt.Errorf("standard input: %w", err)
 	}
-	in.contents = append(in.contents, in.stream.Contents)
-	return nil
+	return checkpoint, nil
 }
 
-// check confirms, once all is read, that no input changed or goes on.
-func (in *saveInputs) check() error {
-	for _, selection := range in.selections {
-		if err := selection.Check(); err != nil {
-			return err
+// names returns what --rename calls the tensors. Lists make one longer list, so
+// their tensors are numbered again.
+func (in *saveInputs) names() []string {
+	names := make([]string, len(in.tensors))
+	for i, t := range in.tensors {
+		names[i] = t.Info().Name
+	}
+	if distinct := slices.Compact(slices.Sorted(slices.Values(names))); !in.named && len(distinct) < len(names) {
+		for i := range names {
+			names[i] = strconv.Itoa(i)
 		}
 	}
-	if in.stream == nil {
-		return nil
+	return names
+}
+
+// metadata merges that of all inputs. If two have the same key, the first one wins.
+func (in *saveInputs) metadata() (json.RawMessage, error) {
+	merged := make(map[string]json.RawMessage)
+	for _, checkpoint := range slices.Backward(in.checkpoints) {
+		if metadata := checkpoint.Info().Metadata; len(metadata) > 0 {
+			if err := json.Unmarshal(metadata, &merged); err != nil {
+				return nil, fmt.Errorf("metadata: %w", err)
+			}
+		}
 	}
-	return in.stream.CheckEnd()
+	return json.Marshal(merged)
 }
 
 func (in *saveInputs) close() {
-	for _, selection := range in.selections {
-		selection.Close()
+	for _, checkpoint := range in.checkpoints {
+		_ = checkpoint.Close() // it was only read
 	}
 }
 
-// interruptibleStdin lets a save tidy up while its sender is silent. A deadline
-// would need the descriptor, which other processes share, to be non-blocking.
+// interruptibleStdin lets a signal end a save while the sender is silent. It polls,
+// because a deadline needs a non-blocking descriptor, and other processes share this one.
 type interruptibleStdin struct{ ctx context.Context }
 
 func (in interruptibleStdin) Read(p []byte) (int, error) {
-	const patienceMillis = 50
+	const pollMillis = 50
 	for in.ctx.Err() == nil {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, patienceMillis)
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(unix.Stdin), Events: unix.POLLIN}}, pollMillis)
 		if ready > 0 || err != nil && !errors.Is(err, unix.EINTR) {
 			return os.Stdin.Read(p)
 		}

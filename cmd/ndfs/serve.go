@@ -1,10 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
-	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
+
+	"ndfs/internal/daemon"
+	"ndfs/internal/errkind"
+	"ndfs/internal/stores"
 )
 
 func init() { register(newServeCommand) }
@@ -25,24 +29,15 @@ ndfs.share, with paths relative to SOURCE. The command runs until SIGTERM or SIG
 }
 
 func runServe(ctx context.Context, flags *daemonFlags, source string) error {
-	if flags.control.socket == "" {
-		return wrongCallf("serve needs --socket FILE")
+	if flags.daemon.Socket == "" {
+		return errkind.Invalidf("serve needs --socket FILE")
 	}
-	at, err := parseLocation(source)
-	if err != nil {
+	at, sourceErr := stores.Parse(source)
+	opts, err := flags.options()
+	if err = cmp.Or(sourceErr, err); err != nil {
 		return err
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	d, err := startDaemon(ctx, flags, at, "")
-	if err != nil {
-		return err
-	}
-	defer d.close()
-	leaveDirectory()
-	d.log.Info("serving", "source", at.String(), "socket", d.control.path)
-	notifySystemd(systemd.SdNotifyReady)
-	<-ctx.Done()
-	notifySystemd(systemd.SdNotifyStopping)
-	return nil
+	return daemon.RunServe(ctx, at, opts)
 }

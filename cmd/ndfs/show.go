@@ -10,8 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"ndfs/format"
+	"ndfs/internal/browse"
+	"ndfs/internal/errkind"
+	"ndfs/internal/formats"
 	"ndfs/internal/inspect"
-	"ndfs/internal/tree"
+	"ndfs/internal/resolve"
+	"ndfs/internal/text"
 )
 
 func init() { register(newShowCommand) }
@@ -43,31 +48,30 @@ the tensor's shape suggests.`,
 	cmd.MarkFlagsMutuallyExclusive("json", "png")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if cmd.Flags().Changed("png") && flags.picture == "" {
-			return wrongCallf("--png needs a file's name")
+			return errkind.Invalidf("--png needs a file's name")
 		}
-		return source.eachPath(paths, func(r *resolver, path string) error { return flags.show(cmd.Context(), r, path) })
+		return source.withResolver(func(r *resolve.Resolver) error { return flags.show(cmd.Context(), r, paths[0]) })
 	}
 	return cmd
 }
 
-func (f *showFlags) show(ctx context.Context, r *resolver, path string) error {
-	found, err := r.resolve(ctx, path)
+func (f *showFlags) show(ctx context.Context, r *resolve.Resolver, path string) error {
+	checkpoint, err := resolve.Use(ctx, r, path, func(n browse.Node) (browse.Checkpoint, error) { return n.Open(ctx) })
 	if err != nil {
 		return err
 	}
-	selection, err := found.selectTensors(ctx)
+	defer checkpoint.Close()
+	s, err := newShowing(checkpoint)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	defer selection.Close()
-	s := newShowing(selection)
 	defer s.bar.finish()
 	switch {
 	case f.picture != "" && len(s.tensors) != 1:
-		return wrongCallf("--png draws one tensor, and %s has %d: name one, as in %[1]s/NAME.npy", path, len(s.tensors))
+		return errkind.Invalidf("--png draws one tensor, and %s has %d: name one, as in %[1]s/NAME.npy", path, len(s.tensors))
 	case f.picture != "":
 		err = s.draw(ctx, f.picture)
-	case !selection.Whole || isLoneArray(selection):
+	case isOneTensor(checkpoint.Summary()):
 		err = s.describe(ctx, f.asJSON)
 	default:
 		err = s.survey(ctx, f.asJSON)
@@ -78,9 +82,10 @@ func (f *showFlags) show(ctx context.Context, r *resolver, path string) error {
 	return nil
 }
 
-// isLoneArray is true of a file such as a .npy, but not of a list of one.
-func isLoneArray(s *tree.Selection) bool {
-	return !s.Named && len(s.Tensors) == 1 && s.Tensors[0].Name == "data"
+// isOneTensor is true for a tensor of a container, and for a file such as a .npy. It
+// is false for a list that happens to hold one tensor.
+func isOneTensor(s *browse.Summary) bool {
+	return !s.Whole || !s.Index.Named && len(s.Index.Tensors) == 1 && s.Index.Tensors[0].Name == format.LoneName
 }
 
 // showing is one run of the command.
@@ -91,14 +96,21 @@ type showing struct {
 	style   showStyle
 }
 
-func newShowing(selection *tree.Selection) *showing {
+func newShowing(checkpoint browse.Checkpoint) (*showing, error) {
+	index := checkpoint.Summary().Index
+	if index.Records != nil {
+		return nil, formats.ErrRecords
+	}
 	s := &showing{style: showStyle{colour: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == ""}}
-	for _, t := range selection.Tensors {
-		s.tensors = append(s.tensors, inspect.Tensor{Name: t.Name, View: t.View, Locate: selection.Locate})
-		s.bytes += t.View.Bytes()
+	for position, t := range index.Tensors {
+		v, locate, err := checkpoint.View(position, nil)
+		if err != nil {
+			return nil, err
+		}
+		s.tensors, s.bytes = append(s.tensors, inspect.Tensor{Name: t.Name, View: v, Locate: locate}), s.bytes+t.Bytes
 	}
 	s.bar = newProgress("reading", s.bytes)
-	return s
+	return s, nil
 }
 
 func (s *showing) advance(share float64) { s.bar.add(int64(share * float64(s.bytes))) }
@@ -132,7 +144,7 @@ func (s *showing) survey(ctx context.Context, asJSON bool) error {
 		}
 	}
 	if err == nil && corrupt > 0 {
-		return fmt.Errorf("%s could not be read", count(corrupt, "tensor"))
+		return fmt.Errorf("%s could not be read", text.Count(corrupt, "tensor"))
 	}
 	return err
 }
@@ -161,10 +173,10 @@ func (s *showing) draw(ctx context.Context, file string) error {
 	return err
 }
 
-// checkPictureFile keeps a slip of the hand from putting a picture over a checkpoint.
+// checkPictureFile keeps a typing mistake from overwriting a checkpoint with a picture.
 func checkPictureFile(name string) error {
 	if name == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
-		return wrongCallf("standard output is a terminal: redirect it, or give --png a file")
+		return errkind.Invalidf("standard output is a terminal: redirect it, or give --png a file")
 	}
 	if info, err := os.Stat(name); name == "-" || err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil // writing will tell what is wrong

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"ndfs/internal/inspect"
+	"ndfs/internal/text"
 )
 
 // barCells is the width of a histogram's longest bar.
@@ -18,15 +19,15 @@ const barCells = 40
 // showStyle says how text may be decorated.
 type showStyle struct{ colour bool }
 
-func (s showStyle) alarm(text string, raised bool) string {
+func (s showStyle) alarm(line string, raised bool) string {
 	if s.colour && raised {
-		return "\x1b[1;31m" + text + "\x1b[0m"
+		return "\x1b[1;31m" + line + "\x1b[0m"
 	}
-	return text
+	return line
 }
 
 func (s showStyle) tensor(r inspect.Report) string {
-	lines := []string{fmt.Sprintf("%s  %s  %s  %s", printable(r.Name), r.DType, shapeString(r.Shape), sizeString(r.Bytes)), ""}
+	lines := []string{fmt.Sprintf("%s  %s  %s  %s", text.Printable(r.Name), r.DType, shapeString(r.Shape), text.Size(r.Bytes)), ""}
 	if r.Statistics == nil {
 		lines = append(lines, "No statistics: ndfs does not decode "+r.DType+".")
 	} else {
@@ -56,10 +57,10 @@ func (s showStyle) container(reports []inspect.Report) string {
 		if r.Bad() {
 			mark = "! "
 		}
-		rows = append(rows, append([]string{mark + printable(r.Name), r.DType, shapeString(r.Shape)}, figuresOf(r.Statistics)...))
+		rows = append(rows, append([]string{mark + text.Printable(r.Name), r.DType, shapeString(r.Shape)}, figuresOf(r.Statistics)...))
 		bytes += r.Bytes
 		if r.Error != "" {
-			notes = append(notes, "! "+printable(r.Name)+": "+printable(r.Error))
+			notes = append(notes, "! "+text.Printable(r.Name)+": "+text.Printable(r.Error))
 		}
 		if r.Statistics == nil {
 			unexamined++
@@ -71,7 +72,7 @@ func (s showStyle) container(reports []inspect.Report) string {
 	for i, r := range reports {
 		lines[i+1] = s.alarm(lines[i+1], r.Bad())
 	}
-	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", count(len(reports), "tensor"), sizeString(bytes), nonFinite)
+	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", text.Count(len(reports), "tensor"), text.Size(bytes), nonFinite)
 	if unexamined > 0 {
 		summary += fmt.Sprintf(", %d not examined", unexamined)
 	}
@@ -87,23 +88,23 @@ func figuresOf(s *inspect.Statistics) []string {
 	return []string{brief(s.Min), brief(s.Max), brief(s.Mean), brief(s.Std), humanize.Comma(s.NaN), humanize.Comma(s.Inf)}
 }
 
-// briefDigits is how many digits of a fraction are worth a reader's time.
+// briefDigits is how many significant digits a table shows.
 const briefDigits = 5
 
 // brief rounds all but integers.
 func brief(n inspect.Number) string {
-	text := string(n)
-	if text == "" {
+	exact := string(n)
+	if exact == "" {
 		return "-"
 	}
-	if !strings.ContainsAny(text, ".e") {
-		return text
+	if !strings.ContainsAny(exact, ".e") {
+		return exact
 	}
-	z, err := strconv.ParseComplex(strings.Replace(text, "j", "i", 1), 128)
+	z, err := strconv.ParseComplex(strings.Replace(exact, "j", "i", 1), 128)
 	if err != nil {
-		return text
+		return exact
 	}
-	if strings.HasSuffix(text, "j") {
+	if strings.HasSuffix(exact, "j") {
 		return strings.ToLower(fmt.Sprintf("%.*g%+.*gj", briefDigits, real(z), briefDigits, imag(z)))
 	}
 	return strconv.FormatFloat(real(z), 'g', briefDigits, 64)

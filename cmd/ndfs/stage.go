@@ -1,17 +1,17 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
 	"ndfs/accel"
+	"ndfs/internal/errkind"
+	"ndfs/internal/resolve"
+	"ndfs/internal/text"
 	"ndfs/internal/wire"
 )
 
@@ -65,58 +65,29 @@ func addStagingFlags(flags *pflag.FlagSet, deviceUsage string) *stagingFlags {
 	return f
 }
 
-// findDevice turns this process's number for a GPU into a name that the daemon knows too.
+// findDevice turns this process's number for a GPU into its UUID, which the daemon knows too.
 func findDevice(name string) (string, error) {
 	digits, isCUDA := strings.CutPrefix(name, "cuda:")
 	number, err := strconv.ParseUint(digits, 10, 31)
 	if !isCUDA || err != nil {
-		return "", wrongCallf("--device is cuda:N, not %q", name)
+		return "", errkind.Invalidf("--device is cuda:N, not %q", name)
 	}
 	_, devices, err := accel.Probe()
 	if err != nil {
 		return "", err
 	}
 	if int(number) >= len(devices) {
-		return "", fmt.Errorf("there is no %s: this process sees %s", name, count(len(devices), "GPU"))
+		return "", fmt.Errorf("there is no %s: this process sees %s", name, text.Count(len(devices), "GPU"))
 	}
 	return devices[number].UUID.String(), nil
 }
 
-// findDaemon returns who serves a PATH, and the path from its root. The PATH
-// need not exist: the daemon can say why not, or may still hold a copy of it.
+// findDaemon returns the daemon that serves a PATH, and the path from its root.
 func (f *stagingFlags) findDaemon(name string) (wire.Client, string, error) {
 	if f.socket != "" {
 		return wire.Client(f.socket), name, nil
 	}
-	direct, ok := mountedPath(name)
-	if !ok {
-		return "", "", fmt.Errorf("%s is not in a mount of ndfs: mount its source, or name the --socket of ndfs serve", name)
-	}
-	for existing, rest := direct, ""; ; existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest) {
-		path, err := textAttribute(existing, "user.ndfs.path")
-		switch {
-		case existing != "/" && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)):
-			continue
-		case errors.Is(err, unix.ENOTCONN):
-			return "", "", fmt.Errorf("%s: the daemon of its mount has died", name)
-		case err != nil:
-			return "", "", fmt.Errorf("%s: %w", name, err)
-		}
-		socket, err := textAttribute(existing, "user.ndfs.socket")
-		if err != nil {
-			return "", "", fmt.Errorf("%s: its mount has no socket, and `ndfs status` says why", name)
-		}
-		return wire.Client(socket), filepath.Join(path, rest), nil
-	}
-}
-
-func textAttribute(path, name string) (string, error) {
-	value := make([]byte, unix.PathMax)
-	for {
-		if n, err := unix.Getxattr(path, name, value); !errors.Is(err, unix.EINTR) {
-			return string(value[:max(n, 0)]), err
-		}
-	}
+	return resolve.Daemon(name)
 }
 
 // stagingBar shows the upload, and then the comparison.
@@ -139,7 +110,7 @@ func (b *stagingBar) show(now wire.Progress) {
 }
 
 func stagedString(s wire.Staged) string {
-	return fmt.Sprintf("%s: %s, %s on %s", printable(s.Path), count(s.Tensors, "tensor"), sizeString(s.Bytes), s.Device)
+	return fmt.Sprintf("%s: %s, %s on %s", text.Printable(s.Path), text.Count(s.Tensors, "tensor"), text.Size(s.Bytes), s.Device)
 }
 
 // stagedState says what keeps a copy on its device.
@@ -148,9 +119,9 @@ func stagedState(s wire.Staged) string {
 	case !s.Ready:
 		return "uploading"
 	case s.Held:
-		return "held, " + count(s.Jobs, "job")
+		return "held, " + text.Count(s.Jobs, "job")
 	case s.Jobs > 0:
-		return count(s.Jobs, "job")
+		return text.Count(s.Jobs, "job")
 	}
 	return "idle"
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"ndfs/internal/text"
 )
 
 func init() { register(newUnstageCommand) }
@@ -39,7 +41,7 @@ when the last of them lets go, and counts against --device-memory until then.`,
 		for _, staged := range freed {
 			fmt.Print("unstaged ", stagedString(staged))
 			if staged.Jobs > 0 {
-				fmt.Printf(", still in use by %s", count(staged.Jobs, "job"))
+				fmt.Printf(", still in use by %s", text.Count(staged.Jobs, "job"))
 			}
 			fmt.Println()
 		}

@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/spf13/cobra"
 
-	"ndfs/internal/archive"
-	"ndfs/internal/tree"
+	"ndfs"
+	"ndfs/internal/text"
 )
 
 func init() { register(newVerifyCommand) }
@@ -24,83 +24,92 @@ format has. For a directory, check each container beneath it.`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	flags := addSourceFlags(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		return flags.eachPath(paths, func(r *resolver, path string) error { return verify(cmd.Context(), r, path) })
-	}
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return flags.eachPath(cmd.Context(), paths, verify) }
 	return cmd
 }
 
-func verify(ctx context.Context, r *resolver, path string) error {
-	found, err := r.resolve(ctx, path)
+func verify(ctx context.Context, client *ndfs.Client, path string) error {
+	entry, err := client.Stat(ctx, path)
 	if err != nil {
 		return err
 	}
-	found.node = tree.AsContainer(found.node)
-	if file, ok := found.node.(tree.File); ok {
-		if err := readAll(ctx, file, func(int64) {}); err != nil {
-			return err
-		}
-		_, err := fmt.Printf("%s: ok, %s\n", path, sizeString(file.Stat().Size))
-		return err
+	if entry.Kind == ndfs.KindFile {
+		return verifyFile(ctx, client, path)
 	}
-	containers, sound := 0, make(map[string]bool)
-	err = found.walk(ctx, func(t target) error {
-		container, ok := t.node.(*tree.Container)
-		if !ok {
-			return nil
-		}
-		containers++
-		return verifyContainer(ctx, t.path, container, sound)
-	})
-	if err == nil && containers == 0 {
+	v := verifier{client: client, sound: make(map[string]bool)}
+	if err = v.visit(ctx, entry); err == nil && v.containers == 0 {
 		return fmt.Errorf("%s holds no container", path)
 	}
 	return err
 }
 
-// verifyContainer adds to the origins of the files found sound.
-func verifyContainer(ctx context.Context, path string, container *tree.Container, soundFiles map[string]bool) error {
-	files, err := container.Files(ctx)
+// verifyFile reads a file that lies inside a container.
+func verifyFile(ctx context.Context, client *ndfs.Client, path string) error {
+	file, err := client.OpenFile(ctx, path)
 	if err != nil {
 		return err
 	}
-	if len(files) > 0 && !slices.ContainsFunc(files, func(file tree.File) bool { return !soundFiles[tree.Origin(file)] }) {
-		_, err := fmt.Printf("%s: ok, %s checked above\n", printable(path), count(len(files), "file"))
-		return err
+	defer file.Close()
+	if _, err = file.WriteTo(io.Discard); err == nil {
+		_, err = fmt.Printf("%s: ok, %s\n", path, text.Size(file.Size()))
 	}
-	bar := newProgress("verifying", bytesOf(files))
-	sound, err := container.Verify(ctx, bar.add)
-	bar.finish()
-	if err != nil {
-		return err
-	}
-	for _, file := range files {
-		soundFiles[tree.Origin(file)] = true
-	}
-	held, checked := count(sound.Tensors, "tensor"), "the format has no checksums"
-	if sound.Records > 0 {
-		held = count(sound.Records, "record")
-	}
-	if sound.Checksums > 0 {
-		checked = count(sound.Checksums, "checksum")
-	}
-	_, err = fmt.Printf("%s: ok, %s, %s, %s\n", printable(path), held, sizeString(sound.Bytes), checked)
 	return err
 }
 
-func bytesOf(files []tree.File) (total int64) {
-	for _, file := range files {
-		total += file.Stat().Size
-	}
-	return total
+// verifier checks the containers at or beneath one PATH.
+type verifier struct {
+	client     *ndfs.Client
+	containers int
+	// sound has the URL of each file that has passed, so that a set of shards does
+	// not read them again.
+	sound map[string]bool
 }
 
-func readAll(ctx context.Context, file tree.File, progress func(n int64)) error {
-	handle, err := file.Open(ctx)
+func (v *verifier) visit(ctx context.Context, entry ndfs.Entry) error {
+	switch entry.Kind {
+	case ndfs.KindContainer:
+		v.containers++
+		return v.verifyContainer(ctx, entry.Path)
+	case ndfs.KindDirectory:
+		children, err := v.client.ReadDir(ctx, entry.Path)
+		if err != nil {
+			return err
+		}
+		return forEach(children, func(child ndfs.Entry) error { return v.visit(ctx, child) })
+	}
+	return entry.Err
+}
+
+func (v *verifier) verifyContainer(ctx context.Context, path string) error {
+	checkpoint, err := v.client.Open(ctx, path)
 	if err != nil {
 		return err
 	}
-	defer handle.Close()
-	_, err = archive.CRC32(ctx, handle.Extent, progress)
+	defer checkpoint.Close()
+	info := checkpoint.Info()
+	total, allChecked := int64(0), len(info.Files) > 0
+	for _, file := range info.Files {
+		total, allChecked = total+file.Size, allChecked && v.sound[file.URL]
+	}
+	if allChecked {
+		_, err := fmt.Printf("%s: ok, %s checked above\n", text.Printable(path), text.Count(len(info.Files), "file"))
+		return err
+	}
+	bar := newProgress("verifying", total)
+	err = checkpoint.Verify(ctx, bar.add)
+	if bar.finish(); err != nil {
+		return err
+	}
+	for _, file := range info.Files {
+		v.sound[file.URL] = true
+	}
+	held, checked := text.Count(len(checkpoint.Tensors()), "tensor"), "the format has no checksums"
+	if info.Records > 0 {
+		held = text.Count(info.Records, "record")
+	}
+	if info.Checksums > 0 {
+		checked = text.Count(info.Checksums, "checksum")
+	}
+	_, err = fmt.Printf("%s: ok, %s, %s, %s\n", text.Printable(path), held, text.Size(total), checked)
 	return err
 }

@@ -17,12 +17,17 @@ var layers = []struct {
 	part  string
 }{
 	{10, "cmd"},
+	{20, root},
+	{20, "internal/doctor"},
+	{30, "internal/daemon"},
 	{40, "fs"},
 	{40, "internal/control"},
+	{40, "internal/resolve"},
 	{40, "internal/staging"},
 	{44, "internal/browse"},
 	{44, "internal/packing"},
-	{50, "internal/location"},
+	{44, "internal/stores"},
+	{48, "internal/config"},
 	{50, "internal/mount"},
 	{50, "internal/telemetry"},
 	{50, "internal/tree"},
@@ -52,14 +57,14 @@ var layers = []struct {
 
 // confined names the only parts that may use a library.
 var confined = map[string][]string{
-	"github.com/hanwen/go-fuse":    {"fs", "internal/mount"},
+	"github.com/hanwen/go-fuse":    {"fs", "internal/doctor"},
 	"github.com/aws":               {"remote"},
 	"github.com/colinmarc/hdfs":    {"remote"},
 	"github.com/edsrzf/mmap-go":    {"mmapio"},
 	"github.com/spf13":             {"cmd"},
 	"github.com/prometheus":        {"internal/telemetry"},
 	"ndfs/internal/testkit":        nil,
-	"github.com/coreos/go-systemd": {"cmd"},
+	"github.com/coreos/go-systemd": {"internal/daemon"},
 }
 
 // root is the part that holds the root package, and nothing beneath it.

@@ -23,18 +23,10 @@ type Stager interface {
 	Stage(ctx context.Context, r wire.Request, selection *tree.Selection, progress func(wire.Progress) error) (wire.Staged, error)
 	// Unstage frees the copies at or beneath the request's path, and returns them.
 	Unstage(r wire.Request) ([]wire.Staged, error)
-	// Staged lists the copies on all GPUs, oldest first.
+	// Staged lists the copies on all GPUs, oldest first. The result is never nil.
 	Staged() []wire.Staged
 	// Close ends the uploads under way. Memory that jobs have mapped stays valid.
 	Close()
-}
-
-// Staged lists the copies on all GPUs, oldest first. The result is never nil.
-func (s *Server) Staged() []wire.Staged {
-	if s.options.Stager == nil {
-		return []wire.Staged{}
-	}
-	return s.options.Stager.Staged()
 }
 
 // useGPU answers attach, stage and unstage.

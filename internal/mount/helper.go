@@ -12,7 +12,7 @@ import (
 
 const helperName = "fusermount3"
 
-// findHelper looks beyond PATH, which mount(8) and cron leave bare.
+// findHelper looks beyond PATH, because mount(8) and cron set it to little or nothing.
 func findHelper() (string, error) {
 	for _, name := range []string{helperName, "/usr/bin/" + helperName, "/bin/" + helperName, "/usr/local/bin/" + helperName} {
 		if found, err := exec.LookPath(name); err == nil {
@@ -22,7 +22,7 @@ func findHelper() (string, error) {
 	return "", errors.New(helperName + " is missing, and only root mounts without it: install the fuse3 package")
 }
 
-// runHelper gives the helper a socket, if there is one, to send a descriptor on.
+// runHelper runs fusermount3. If socket is not nil, the helper sends a descriptor on it.
 func runHelper(socket *os.File, args ...string) error {
 	helper, err := findHelper()
 	if err != nil {
@@ -58,6 +58,7 @@ func attachByHelper(dir string, opts Options) (int, error) {
 	return receiveDevice(pair[0])
 }
 
+// withAdvice has only the message to go by, since fusermount3 is another program.
 func withAdvice(err error) error {
 	switch message := err.Error(); {
 	case strings.Contains(message, "user_allow_other"):

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// answerTime is how long a daemon gets to show that it is dead. A dead one shows
-// at once.
+// answerTime is how long Prepare waits for a daemon. The kernel answers at once for
+// a dead one, so a daemon that takes longer is alive.
 const answerTime = time.Second
 
 // Prepare checks a mount point, clears it of any mount that a killed ndfs left,
@@ -54,7 +54,7 @@ func checkDirectory(dir string) error {
 var errDead = errors.New("has died")
 
 // Ping reports that a FUSE mount's daemon is dead, or does not answer in time.
-func (e Entry) Ping(patience time.Duration) error {
+func (e Entry) Ping(timeout time.Duration) error {
 	answer := make(chan error, 1)
 	// Unlike stat, statfs is never answered from the kernel's cache.
 	go func() { answer <- unix.Statfs(e.Dir, new(unix.Statfs_t)) }()
@@ -64,7 +64,7 @@ func (e Entry) Ping(patience time.Duration) error {
 			return fmt.Errorf("the daemon of %s %w: mount it again, or run `ndfs unmount %[1]s`", e.Dir, errDead)
 		}
 		return nil
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return fmt.Errorf("the daemon of %s does not answer: `ndfs unmount --force %[1]s` removes its mount", e.Dir)
 	}
 }

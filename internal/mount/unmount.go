@@ -31,12 +31,13 @@ func Unmount(dir string, force bool) error {
 		return fmt.Errorf("%s is not a mount point of ndfs", dir)
 	}
 	if force {
-		// This is how a user other than root frees those who wait, where fusectl is mounted.
+		// Only root can abort the connection by unmounting. Other users can do it here,
+		// if fusectl is mounted. That wakes the readers who wait for a stuck daemon.
 		_ = writeSetting(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", entry.major<<20|entry.minor), 1)
 	}
 	for try := 1; ; try++ {
 		err := detach(resolved, force)
-		// fusermount3 gives only the words.
+		// fusermount3 reports no errno, so its message is the only sign of EBUSY.
 		if err == nil || !strings.HasSuffix(strings.ToLower(err.Error()), unix.EBUSY.Error()) {
 			return err
 		}

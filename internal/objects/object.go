@@ -98,7 +98,7 @@ func (s *Store) fetcher(file remote.Info) cache.Fetch {
 			_, err = io.Copy(w, body)
 		}
 		if errors.Is(err, remote.ErrChanged) {
-			s.invalidate(file.Path)
+			s.Invalidate(file.Path)
 		}
 		return err
 	}

@@ -55,8 +55,8 @@ func Find(listing []remote.Info, name string) (remote.Info, bool) {
 	return listing[i], true
 }
 
-// invalidate makes the next Stat of a file, and List of its directory, ask the store.
-func (s *Store) invalidate(name string) {
+// Invalidate makes the next Stat of a file, and List of its directory, ask the store.
+func (s *Store) Invalidate(name string) {
 	if !s.Local() {
 		s.stats.invalidate(name)
 		s.listings.invalidate(path.Dir(name))

@@ -1,5 +1,4 @@
-// Package telemetry is what a daemon tells of itself: its log, its recent errors
-// and its metrics.
+// Package telemetry holds a daemon's log, its recent errors and its metrics.
 package telemetry
 
 import (
@@ -13,28 +12,32 @@ import (
 	"time"
 )
 
-// LogOptions say where the log goes: to File if set, else to syslog in the
-// background, else to standard error.
+// LogOptions say where the log goes: to Handler or File if one is set, else to
+// syslog in the background, else to standard error.
 type LogOptions struct {
+	// Handler has its own level, so Level does not apply to it.
+	Handler    slog.Handler
 	File       string
 	Background bool
 	Level      slog.Level
 }
 
-// NewLog returns a logger that lasts as long as the process, and its memory of
-// warnings and errors.
+// NewLog returns a logger that lasts as long as the process, and the list of
+// recent warnings and errors that the logger keeps.
 func NewLog(opts LogOptions) (*slog.Logger, *Problems, error) {
 	handler, err := newHandler(opts)
 	if err != nil {
 		return nil, nil, err
 	}
 	problems := newProblems()
-	return slog.New(&bounded{handler, problems}), problems, nil
+	return slog.New(&limitingHandler{handler, problems}), problems, nil
 }
 
 func newHandler(opts LogOptions) (slog.Handler, error) {
 	text := &slog.HandlerOptions{Level: opts.Level}
 	switch {
+	case opts.Handler != nil:
+		return opts.Handler, nil
 	case opts.File != "":
 		// Appending lets logrotate's copytruncate work.
 		file, err := os.OpenFile(opts.File, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)

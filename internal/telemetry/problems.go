@@ -31,7 +31,8 @@ type Problem struct {
 	unlogged int64
 }
 
-// Problems remembers the latest problems, whatever the log's level or fate.
+// Problems remembers the latest problems, whatever the log's level is, and even if
+// the log cannot be written.
 type Problems struct {
 	mu     sync.Mutex
 	latest []Problem // oldest first
@@ -47,8 +48,8 @@ func (p *Problems) Recent() []Problem {
 	return append([]Problem{}, p.latest...)
 }
 
-// note returns how many occurrences a line should now report, which is 0 if
-// there is to be no line.
+// note records a problem. It returns how many occurrences a line of the log should
+// now report, or 0 if no line should be written.
 func (p *Problems) note(now Problem) (occurrences int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -56,7 +57,7 @@ func (p *Problems) note(now Problem) (occurrences int64) {
 		now.Count, now.logged, now.unlogged = p.latest[i].Count, p.latest[i].logged, p.latest[i].unlogged
 		p.latest = slices.Delete(p.latest, i, i+1)
 	} else if len(p.latest) == maxProblems {
-		// Warnings go first, lest they push out the cause of an error.
+		// Warnings go first, so that they cannot push out the cause of an error.
 		i := max(slices.IndexFunc(p.latest, func(old Problem) bool { return old.level < slog.LevelError }), 0)
 		p.latest = slices.Delete(p.latest, i, i+1)
 	}
@@ -69,17 +70,17 @@ func (p *Problems) note(now Problem) (occurrences int64) {
 	return occurrences
 }
 
-// bounded notes each problem, and keeps repeats from flooding the log.
-type bounded struct {
+// limitingHandler records each problem, and keeps repeats from flooding the log.
+type limitingHandler struct {
 	slog.Handler
 	problems *Problems
 }
 
-func (b *bounded) Enabled(ctx context.Context, level slog.Level) bool {
+func (b *limitingHandler) Enabled(ctx context.Context, level slog.Level) bool {
 	return level >= slog.LevelWarn || b.Handler.Enabled(ctx, level)
 }
 
-func (b *bounded) Handle(ctx context.Context, record slog.Record) error {
+func (b *limitingHandler) Handle(ctx context.Context, record slog.Record) error {
 	if record.Level < slog.LevelWarn {
 		return b.Handler.Handle(ctx, record)
 	}
@@ -103,10 +104,10 @@ func (b *bounded) Handle(ctx context.Context, record slog.Record) error {
 	return b.Handler.Handle(ctx, record)
 }
 
-func (b *bounded) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &bounded{b.Handler.WithAttrs(attrs), b.problems}
+func (b *limitingHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return &limitingHandler{b.Handler.WithAttrs(attrs), b.problems}
 }
 
-func (b *bounded) WithGroup(name string) slog.Handler {
-	return &bounded{b.Handler.WithGroup(name), b.problems}
+func (b *limitingHandler) WithGroup(name string) slog.Handler {
+	return &limitingHandler{b.Handler.WithGroup(name), b.problems}
 }

@@ -1,4 +1,4 @@
-package mount
+package doctor
 
 import (
 	"encoding/binary"
@@ -8,13 +8,15 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"ndfs/internal/mount"
 )
 
-// Trial mounts on a temporary directory and unmounts again, which finds what
-// Check cannot, such as a container's security profile. It reports whether the
-// kernel offered passthrough.
-func Trial() (passthrough bool, err error) {
-	if err := Check(); err != nil {
+// trialMount mounts on a temporary directory and unmounts again. That finds what
+// mount.Check cannot, such as a container's security profile. It reports whether
+// the kernel offered passthrough.
+func trialMount() (passthrough bool, err error) {
+	if err := mount.Check(); err != nil {
 		return false, err
 	}
 	temporary, err := os.MkdirTemp("", "ndfs-trial-")
@@ -22,11 +24,11 @@ func Trial() (passthrough bool, err error) {
 		return false, fmt.Errorf("%w: set TMPDIR to a directory that this user can write", err)
 	}
 	defer os.Remove(temporary)
-	dir, _, err := Prepare(temporary)
+	dir, _, err := mount.Prepare(temporary)
 	if err != nil {
 		return false, err
 	}
-	m, err := Attach(dir, Options{Source: "trial", MaxRead: os.Getpagesize()})
+	m, err := mount.Attach(dir, mount.Options{Source: "trial", MaxRead: os.Getpagesize()})
 	if err != nil {
 		return false, err
 	}
@@ -39,7 +41,7 @@ func Trial() (passthrough bool, err error) {
 func readOffer(device int) (offer fuse.InitIn, err error) {
 	request := make([]byte, 64<<10) // the kernel refuses a small buffer
 	if _, err := unix.Read(device, request); err != nil {
-		return offer, &os.PathError{Op: "read", Path: devicePath, Err: err}
+		return offer, &os.PathError{Op: "read", Path: "/dev/fuse", Err: err}
 	}
 	_, err = binary.Decode(request, binary.NativeEndian, &offer)
 	return offer, err

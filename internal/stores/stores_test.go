@@ -1,11 +1,13 @@
-package location_test
+package stores_test
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"ndfs/internal/location"
+	"ndfs/internal/stores"
 	"ndfs/internal/testkit"
 )
 
@@ -26,13 +28,21 @@ func TestParse(t *testing.T) {
 		"hdfs:///models":          "hdfs:///models",
 		"hdfs://node:8020//a/./b": "hdfs://node:8020/a/b",
 	} {
-		if got, err := location.Parse(source); got.String() != want || err != nil {
+		if got, err := stores.Parse(source); got.String() != want || err != nil {
 			t.Errorf("%s: %s, %v; want %s", source, got, err, want)
 		}
 	}
 	for _, source := range []string{"", "gs://bucket", "file://relative/path", "s3://key:se/cret@bucket", "hdfs://user@node/a"} {
-		if got, err := location.Parse(source); err == nil {
-			t.Errorf("%q was taken for %s", source, got)
+		if got, err := stores.Parse(source); !errors.Is(err, fs.ErrInvalid) {
+			t.Errorf("%q was taken for %s: %v", source, got, err)
+		}
+	}
+}
+
+func TestJoinKeepsTheName(t *testing.T) {
+	for _, dir := range []string{"/a", "/a/", "file:///a", "s3://bucket/a"} {
+		if got, err := stores.Parse(stores.Join(dir, "w%2Fb.npy")); got.Path != "/a/w%2Fb.npy" || err != nil {
+			t.Errorf("in %s: %+v, %v", dir, got, err)
 		}
 	}
 }

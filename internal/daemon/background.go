@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ const (
 	readyWord     = "\x00"
 )
 
-// runInBackground returns once the child has mounted, or with its reason not to.
+// runInBackground returns once the child has mounted, or with the child's error.
 func runInBackground(ctx context.Context) error {
 	program, err := os.Executable()
 	if err != nil {
@@ -50,28 +50,22 @@ func runInBackground(ctx context.Context) error {
 	return errors.New(string(answer))
 }
 
-// parentPipe answers the waiting parent once. A nil one answers nobody.
+// parentPipe leads to the parent that waits in runInBackground.
 type parentPipe struct{ file *os.File }
 
-func waitingParent() (*parentPipe, bool) {
+// waitingParent returns nil unless this process is such a child.
+func waitingParent() *parentPipe {
 	if os.Getenv(childVariable) == "" {
-		return nil, false
+		return nil
 	}
 	_ = os.Unsetenv(childVariable)
 	syscall.CloseOnExec(parentFD)
-	return &parentPipe{os.NewFile(parentFD, "parent")}, true
+	return &parentPipe{os.NewFile(parentFD, "parent")}
 }
 
-func (p *parentPipe) ready() { p.answer(readyWord) }
-
-func (p *parentPipe) fail(err error) {
-	if err != nil {
-		p.answer(err.Error())
-	}
-}
-
-// answer does nothing the second time, or if the parent has gone.
-func (p *parentPipe) answer(text string) {
+// tell sends readyWord or an error's message, and closes the pipe. It does nothing
+// if there is no parent, or the parent has gone.
+func (p *parentPipe) tell(text string) {
 	if p != nil {
 		_, _ = p.file.WriteString(text)
 		_ = p.file.Close()

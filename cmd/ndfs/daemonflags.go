@@ -1,0 +1,38 @@
+package main
+
+import (
+	"log/slog"
+
+	"github.com/spf13/pflag"
+
+	"ndfs/accel"
+	"ndfs/internal/daemon"
+	"ndfs/internal/staging"
+)
+
+// daemonFlags are those of mount and serve.
+type daemonFlags struct {
+	source       *sourceFlags
+	daemon       daemon.Options
+	deviceMemory byteSize
+}
+
+func addDaemonFlags(flags *pflag.FlagSet) *daemonFlags {
+	f := &daemonFlags{source: addSourceFlags(flags)}
+	flags.StringVar(&f.daemon.Socket, "socket", "", "answer jobs at the Unix socket `FILE` (default for a mount: one in the user's runtime folder)")
+	flags.Var(&f.deviceMemory, "device-memory", "bound staged tensors to `SIZE` on each GPU (default: half its memory)")
+	flags.BoolVar(&f.daemon.AllowOther, "allow-other", false, "let every user read all that this user can read of the source")
+	flags.StringVar(&f.daemon.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics at `HOST:PORT`/metrics")
+	flags.StringVar(&f.daemon.Log.File, "log-file", "", "append the log to `FILE` (default: standard error, or syslog in the background)")
+	flags.TextVar(&f.daemon.Log.Level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
+	return f
+}
+
+// options checks the flags, and returns what they say.
+func (f *daemonFlags) options() (opts daemon.Options, err error) {
+	opts = f.daemon
+	opts.Version = versionString()
+	opts.Stager = staging.New(accel.Options{HelperArgs: []string{helperCommand}, Budget: int64(f.deviceMemory)})
+	opts.Options, err = f.source.options()
+	return opts, err
+}

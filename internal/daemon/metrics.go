@@ -1,0 +1,33 @@
+package daemon
+
+// serveMetrics publishes the figures of the store, the cache and the GPUs, beside
+// the counts of operations.
+func (d *daemon) serveMetrics() error {
+	m, store, blocks := d.metrics, d.catalog.StoreStats, d.resolver.Cache().Stats
+	m.Counter("fetched_bytes_total", "Bytes fetched from the store.", func() int64 { return store().FetchedBytes })
+	m.Counter("store_requests_total", "Requests made of the store.", func() int64 { return store().Requests })
+	m.Counter("store_retries_total", "Requests that followed a failed one.", func() int64 { return store().Retries })
+	m.Counter("store_failures_total", "Requests that the store did not answer.", func() int64 { return store().Failures })
+	m.Gauge("store_up", "0 during an outage of the store, and else 1.", func() int64 {
+		if store().UnavailableSince.IsZero() {
+			return 1
+		}
+		return 0
+	})
+	m.Gauge("cache_bytes", "Disk space in the cache directory, for all who use it.", func() int64 { return blocks().Bytes })
+	m.Gauge("cache_limit_bytes", "The bound on that space.", func() int64 { return blocks().Limit })
+	m.Counter("cache_hits_total", "Reads that found their bytes in the cache.", func() int64 { return blocks().Hits })
+	m.Counter("cache_misses_total", "Reads that waited for a fetch.", func() int64 { return blocks().Misses })
+	m.Counter("cache_bypasses_total", "Reads that went past the cache, because it had no room or could not be used.", func() int64 { return blocks().Bypassed })
+	m.Gauge("staged_bytes", "GPU memory that staged tensors take, on all devices.", func() (total int64) {
+		for _, staged := range d.staged() {
+			total += staged.Bytes
+		}
+		return total
+	})
+	server, address, err := m.Listen(d.opts.MetricsAddr)
+	if err == nil {
+		d.closers, d.fixed.MetricsAddr = append(d.closers, server.Close), address
+	}
+	return err
+}

@@ -1,0 +1,131 @@
+package stores
+
+import (
+	"context"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"ndfs/internal/errkind"
+	"ndfs/internal/linkpath"
+	"ndfs/internal/text"
+	"ndfs/remote"
+)
+
+const localScheme = "file"
+
+// Location is a path in a store.
+type Location struct {
+	Scheme string
+	// Host is the bucket, or the namenode or nameservice.
+	Host string
+	// Path is absolute and clean.
+	Path string
+}
+
+// Parse reads a path or a URL. A malformed one gives fs.ErrInvalid.
+func Parse(source string) (Location, error) {
+	scheme, rest, isURL := cutScheme(source)
+	if !isURL {
+		return parsePath(source)
+	}
+	kind := Location{Scheme: scheme}.Kind()
+	if kind.parse == nil {
+		known := append([]string{"a path"}, Each(func(k Kind) string { return k.Scheme + "://" })...)
+		return Location{}, errkind.Invalidf("%s:// is not a known kind of location: use %s", scheme, text.Alternatives(known))
+	}
+	host, name, _ := strings.Cut(rest, "/")
+	return kind.parse(scheme, host, name)
+}
+
+func cutScheme(source string) (scheme, rest string, isURL bool) {
+	scheme, rest, isURL = strings.Cut(source, "://")
+	return strings.ToLower(scheme), rest, isURL && !strings.Contains(scheme, "/")
+}
+
+// Join appends a name to a source, in the way that the source is written.
+func Join(source, name string) string {
+	if scheme, _, isURL := cutScheme(source); isURL && scheme == localScheme {
+		name = strings.ReplaceAll(name, "%", "%25")
+	}
+	return strings.TrimSuffix(source, "/") + "/" + name
+}
+
+// errSecret does not quote the source, since that may hold a secret.
+func errSecret(scheme string) error {
+	return errkind.Invalidf("a %s:// location cannot hold a user, a password or a key", scheme)
+}
+
+// parseHostURL takes the name as it is written, since keys and tensors may have
+// "%", "?" and "#" in their names.
+func parseHostURL(scheme, host, name string) (Location, error) {
+	if strings.Contains(host, "@") {
+		return Location{}, errSecret(scheme)
+	}
+	return Location{scheme, host, path.Clean("/" + name)}, nil
+}
+
+// parseBucketURL also refuses a colon. A bucket has no port, and a secret key that
+// holds a slash would hide its "@" from parseHostURL.
+func parseBucketURL(scheme, bucket, key string) (Location, error) {
+	if strings.Contains(bucket, ":") {
+		return Location{}, errSecret(scheme)
+	}
+	return parseHostURL(scheme, bucket, key)
+}
+
+// parseFileURL decodes escapes such as %20, as other programs do for file://.
+func parseFileURL(scheme, host, name string) (Location, error) {
+	switch {
+	case strings.Contains(host, "@"):
+		return Location{}, errSecret(scheme)
+	case host != "" && host != "localhost":
+		return Location{}, errkind.Invalidf("%s://%s names the host %q: write file:///absolute/path", scheme, path.Join(host, name), host)
+	}
+	if decoded, err := url.PathUnescape(name); err == nil {
+		name = decoded
+	}
+	return parsePath("/" + name)
+}
+
+func parsePath(name string) (Location, error) {
+	if name == "" {
+		return Location{}, errkind.Invalidf("a path cannot be empty")
+	}
+	name, err := linkpath.Absolute(name)
+	if err != nil {
+		return Location{}, errkind.Invalidf("%w", err)
+	}
+	// After a link, ".." leads to the parent of the link's target. So links are
+	// followed up to the last "..", and no further.
+	if i := strings.LastIndex(name+"/", "/../"); i > 0 {
+		name = linkpath.Follow(name[:i], func(string) bool { return false }) + name[i:]
+	}
+	return Location{Scheme: localScheme, Path: filepath.Clean(name)}, nil
+}
+
+// Kind returns the location's row of the table.
+func (l Location) Kind() Kind {
+	for _, kind := range kinds {
+		if kind.Scheme == l.Scheme {
+			return kind
+		}
+	}
+	return Kind{}
+}
+
+// Local reports whether the location is on this machine.
+func (l Location) Local() bool { return l.Scheme == localScheme }
+
+func (l Location) String() string {
+	if l.Local() {
+		return l.Path
+	}
+	return l.Scheme + "://" + l.Host + strings.TrimSuffix(l.Path, "/")
+}
+
+// Open returns the location's store, which makes one attempt at each call.
+func (l Location) Open(ctx context.Context, opts Options) (remote.Store, error) {
+	return l.Kind().open(ctx, l.Host, opts)
+}
