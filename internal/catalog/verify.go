@@ -17,25 +17,32 @@ func (ix *Index) Bytes() (total int64) {
 }
 
 // Verify reads every byte of the container, telling progress of each piece, and
-// then checks each member. It returns how many checksums there were.
-func (ix *Index) Verify(ctx context.Context, progress func(n int64)) (checksums int, err error) {
+// then checks each member.
+func (ix *Index) Verify(ctx context.Context, progress func(n int64)) error {
 	reader := ix.Open()
 	defer reader.Close()
 	files := make([]extent.Extent, len(ix.Files))
 	for i, file := range ix.Files {
 		files[i] = reader.Locate(format.Span{File: int32(i), Length: file.Size})
 		if _, err := archive.CRC32(ctx, files[i], progress); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	for i := range ix.Members {
 		member := &ix.Members[i]
 		if err := ix.member(int32(i), files[member.File]).Verify(ctx); err != nil {
-			return 0, err
-		}
-		if member.HasCRC32 || member.Codec == format.Gzip {
-			checksums++
+			return err
 		}
 	}
-	return checksums, reader.Check()
+	return reader.Check()
+}
+
+// Checksums counts those that Verify checks.
+func (ix *Index) Checksums() (count int) {
+	for i := range ix.Members {
+		if member := &ix.Members[i]; member.HasCRC32 || member.Codec == format.Gzip {
+			count++
+		}
+	}
+	return count
 }

@@ -57,23 +57,6 @@ func List(c Contents) Contents {
 	return c
 }
 
-// Rename changes names all at once, so two can be swapped. Each old name must
-// be in use.
-func Rename(c Contents, newNames map[string]string) (Contents, error) {
-	unused := maps.Clone(newNames)
-	c.Tensors = slices.Clone(c.Tensors)
-	for i, t := range c.Tensors {
-		if name, ok := newNames[t.Name]; ok {
-			c.Tensors[i].Name, c.Named = name, true
-			delete(unused, t.Name)
-		}
-	}
-	if len(unused) > 0 {
-		return Contents{}, fmt.Errorf("no tensor to rename is named %q", slices.Min(slices.Collect(maps.Keys(unused))))
-	}
-	return c, nil
-}
-
 // CastFloats casts each floating tensor of rank 1 or more. Scalars, which are
 // step counts and scales, keep their precision.
 func CastFloats(c Contents, dtype string) (Contents, error) {

@@ -146,21 +146,17 @@ func TestConcat(t *testing.T) {
 	}
 }
 
-func TestMergeAndRename(t *testing.T) {
+func TestMerge(t *testing.T) {
 	a, b := named(tensor("a", "uint8")), named(tensor("b", "uint8"))
 	a.Metadata, b.Metadata = json.RawMessage(`{"k":1}`), json.RawMessage(`{"k":2,"l":3}`)
 	both, err := export.Merge(a, b)
 	testkit.Must(t, err)
-	swapped, err := export.Rename(both, map[string]string{"a": "b", "b": "a"})
-	testkit.Must(t, err)
 	lists, err := export.Merge(export.List(both), export.List(a))
 	testkit.Must(t, err)
-	const want = `ab ba {"k":1,"l":3} 012 false`
-	if got := fmt.Sprintf("%s %s %s %s %v", namesOf(both), namesOf(swapped), both.Metadata, namesOf(lists), lists.Named); got != want {
+	const want = `ab {"k":1,"l":3} 012 false`
+	if got := fmt.Sprintf("%s %s %s %v", namesOf(both), both.Metadata, namesOf(lists), lists.Named); got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}
-	_, err = export.Rename(both, map[string]string{"z": "y"})
-	checkError(t, err, `named "z"`)
 }
 
 func TestCastFloatsLeavesScalarsAndIntegers(t *testing.T) {

@@ -31,7 +31,7 @@ type contents interface {
 	// meta looks up index.json, and whatever else it adds to .ndfs.
 	meta(ctx context.Context, parent ID, name string) (Node, error)
 	describe() Description
-	verify(ctx context.Context, progress func(n int64)) (Verified, error)
+	verify(ctx context.Context, progress func(n int64)) error
 }
 
 // URL returns where the container is, as a user would write it.
@@ -92,15 +92,6 @@ func (c *Container) Check(ctx context.Context) error {
 	return err
 }
 
-// Describe returns what index.json says.
-func (c *Container) Describe(ctx context.Context) (Description, error) {
-	held, err := c.contents(ctx)
-	if err != nil {
-		return Description{}, err
-	}
-	return held.describe(), nil
-}
-
 // Files returns the container's files, as plain files.
 func (c *Container) Files(ctx context.Context) ([]File, error) {
 	held, err := c.contents(ctx)
@@ -112,22 +103,6 @@ func (c *Container) Files(ctx context.Context) ([]File, error) {
 		files = append(files, c.tree.plain(c.ID, info.Path, info))
 	}
 	return files, nil
-}
-
-// Verified counts what was found sound.
-type Verified struct {
-	Tensors, Records, Checksums int
-	Bytes                       int64
-}
-
-// Verify reads all of the container's files, telling progress of each piece, and
-// checks whatever the format lets it.
-func (c *Container) Verify(ctx context.Context, progress func(n int64)) (Verified, error) {
-	held, err := c.contents(ctx)
-	if err != nil {
-		return Verified{}, err
-	}
-	return held.verify(ctx, progress)
 }
 
 func (c *Container) file(ctx context.Context, parent ID, name string) (Node, error) {

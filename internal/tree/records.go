@@ -139,9 +139,9 @@ func (r *records) meta(ctx context.Context, parent ID, name string) (Node, error
 	return nil, notFound(r.container.urlOf(metaName, name))
 }
 
-func (r *records) verify(ctx context.Context, progress func(n int64)) (Verified, error) {
-	if _, err := r.index.Verify(ctx, progress); err != nil {
-		return Verified{}, err
+func (r *records) verify(ctx context.Context, progress func(n int64)) error {
+	if err := r.index.Verify(ctx, progress); err != nil {
+		return err
 	}
-	return Verified{Records: r.index.Keys.Len(), Bytes: r.index.Bytes()}, r.index.CheckRecords(ctx)
+	return r.index.CheckRecords(ctx)
 }

@@ -27,21 +27,13 @@ func (c *Container) Snapshot(ctx context.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Description: held.describe()}
-	s.Verify = func(ctx context.Context, progress func(n int64)) error {
-		_, err := held.verify(ctx, progress)
-		return err
-	}
+	s := &Snapshot{Description: held.describe(), Verify: held.verify}
 	switch held := held.(type) {
 	case *tensors:
 		if s.Selection, err = held.choose(nil); err != nil {
 			return nil, err
 		}
-		for _, member := range held.index.Members {
-			if member.HasCRC32 || member.Codec == format.Gzip {
-				s.Checksums++
-			}
-		}
+		s.Checksums = held.index.Checksums()
 	case *records:
 		reader := held.index.Open()
 		s.Selection = &Selection{

@@ -100,19 +100,18 @@ func (t *tensors) file(name string, c tensorView, encoding view.Encoding) (Node,
 	return &TensorFile{t.attr(t.container.ID, name, size), t, c, encoding}, nil
 }
 
-func (t *tensors) verify(ctx context.Context, progress func(n int64)) (Verified, error) {
-	checksums, err := t.index.Verify(ctx, progress)
-	if err != nil {
-		return Verified{}, err
+func (t *tensors) verify(ctx context.Context, progress func(n int64)) error {
+	if err := t.index.Verify(ctx, progress); err != nil {
+		return err
 	}
 	reader := t.index.Open()
 	defer reader.Close()
 	for i := range t.index.Tensors {
 		if err := view.CheckIndices(ctx, &t.index.Tensors[i], reader.Locate); err != nil {
-			return Verified{}, fmt.Errorf("%s: %w", t.container.URL(), err)
+			return fmt.Errorf("%s: %w", t.container.URL(), err)
 		}
 	}
-	return Verified{Tensors: len(t.index.Tensors), Checksums: checksums, Bytes: t.index.Bytes()}, nil
+	return nil
 }
 
 // TensorFile is a tensor, or a view of one, as a file.
