@@ -29,6 +29,7 @@ var (
 	ndfsListed = contender{"ndfs-listed", func(t *turn) { mountNDFS(t, func(p place) { testkit.Names(t.b, p.tensors) }) }}
 
 	mounts = rivals{"the best other mount", []contender{
+		// Without its cache, rclone takes minutes over a mapped file.
 		{"rclone", func(t *turn) { rclone(t) }},
 		{"rclone-cache", func(t *turn) { rclone(t, "--vfs-cache-mode", "full", "--cache-dir", t.dir("cache")) }},
 		{"s3fs", func(t *turn) { s3fs(t, "tmpdir="+t.dir("tmp")) }},
@@ -59,7 +60,7 @@ func rclone(t *turn, flags ...string) {
 func s3fs(t *turn, option string) {
 	dir := t.dir("mnt")
 	cmd := t.command("s3fs", lights3.Bucket, dir, "-f", "-o", option,
-		"-o", "ro,use_path_request_style,parallel_count=32,multipart_size=22,url="+t.server.Endpoint())
+		"-o", "ro,use_path_request_style,parallel_count=64,multipart_size=11,url="+t.server.Endpoint())
 	cmd.Env = append(cmd.Env, "AWSACCESSKEYID=light", "AWSSECRETACCESSKEY=light")
 	mountPeer(t, dir, cmd)
 }
@@ -93,5 +94,6 @@ func s5cmd(t *turn) {
 
 // runai has no file to offer. It gives the same private tensors through its own loader.
 func runai(t *turn) {
-	t.python("runai", t.server.URL(t.key()), 1, nil, "PYTHONPATH="+testkit.Tool(t.b, "runai"), "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING=0")
+	t.python("runai", t.server.URL(t.key()), 1, nil, "PYTHONPATH="+testkit.Tool(t.b, "runai"),
+		"RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING=0", "RUNAI_STREAMER_CONCURRENCY=1") // one client has about 22 GETs under way
 }

@@ -76,7 +76,7 @@ func intoFile(t *turn, requests int64) {
 
 // gets measures fetching the checkpoint on new connections, in about so many equal requests.
 func (t *turn) gets(requests int64, receive receiver) {
-	const bufferSize = 256 << 10
+	const bufferSize = 512 << 10
 	// Whole buffers keep the writes to a file aligned.
 	length := (t.size/requests/bufferSize + 1) * bufferSize
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: streams}}

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// casesVariable and contendersVariable hold names or globs, between commas. The default is all.
+	// casesVariable and contendersVariable hold names or globs, between commas. The default
+	// is all, and a leading minus takes away: "*,-rclone".
 	casesVariable      = "NDFS_LINK_CASES"
 	contendersVariable = "NDFS_LINK_CONTENDERS"
 	// roundsVariable is how many turns each contender gets. The default is 3.
@@ -49,15 +50,25 @@ func readSettings(b *testing.B) settings {
 // chosen returns the names that a variable asks for.
 func chosen(b *testing.B, variable string, names []string) (found []string) {
 	for glob := range strings.SplitSeq(cmp.Or(os.Getenv(variable), "*"), ",") {
-		before := len(found)
+		glob, without := strings.CutPrefix(glob, "-")
+		matches := func(name string) bool {
+			matched, _ := path.Match(glob, name) // a bad glob matches nothing
+			return matched
+		}
+		if !slices.ContainsFunc(names, matches) {
+			b.Fatalf("%s: %q matches none of %s", variable, glob, strings.Join(names, ", "))
+		}
 		for _, name := range names {
-			if matches, _ := path.Match(glob, name); matches {
+			if matches(name) {
 				found = append(found, name)
 			}
 		}
-		if len(found) == before {
-			b.Fatalf("%s: %q matches none of %s", variable, glob, strings.Join(names, ", "))
+		if without {
+			found = slices.DeleteFunc(found, matches)
 		}
+	}
+	if len(found) == 0 {
+		b.Fatalf("%s leaves nothing to run", variable)
 	}
 	return found
 }

@@ -119,7 +119,7 @@ func (t *turn) command(name string, args ...string) *exec.Cmd {
 			cmd.Env = append(cmd.Env, pair)
 		}
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // so that a peer unmounts
 	cmd.WaitDelay = 5 * time.Second
 	cmd.Stderr = new(strings.Builder)
 	return cmd

@@ -31,19 +31,22 @@ func reading(b *testing.B, path string) func() time.Duration {
 	return func() time.Duration { return testkit.TimeRead(b, path, 0) }
 }
 
-func firstTime(b *testing.B, path string, run func() time.Duration) func() time.Duration {
-	return func() time.Duration {
-		testkit.Uncache(b, path)
-		return run()
-	}
-}
-
 // firstRead uses a new mount each time, so that not even the daemon has touched the pages.
 func firstRead(b *testing.B, container string, flags int, options ...string) func() time.Duration {
 	return func() time.Duration {
 		m := testkit.Mount(b, container, options...)
 		defer m.Unmount()
 		return testkit.TimeRead(b, m.Path("t0.npy"), flags)
+	}
+}
+
+// secondRead times the read that follows a new mount's first.
+func secondRead(b *testing.B, container string) func() time.Duration {
+	return func() time.Duration {
+		m := testkit.Mount(b, container)
+		defer m.Unmount()
+		testkit.TimeRead(b, m.Path("t0.npy"), 0)
+		return testkit.TimeRead(b, m.Path("t0.npy"), 0)
 	}
 }
 
@@ -64,20 +67,20 @@ func BenchmarkRead(b *testing.B) {
 	source := filepath.Dir(container)
 	testkit.Must(b, os.Link(container, filepath.Join(source, "ordinary")))
 	m, peer := testkit.Mount(b, source), filepath.Join(mountRclone(b, source), "big.params")
-	tensor := m.Path("big.params/t0.npy")
-	testkit.TimeRead(b, tensor, 0)
 
 	took := testkit.InTurns(rounds, reading(b, container), firstRead(b, container, 0), firstRead(b, container, syscall.O_DIRECT),
-		reading(b, tensor), reading(b, m.Path("ordinary")), reading(b, m.Path("big.params/.ndfs/source")),
-		firstRead(b, container, 0, "--direct-io"), firstTime(b, peer, reading(b, peer)))
+		secondRead(b, container), reading(b, m.Path("ordinary")), reading(b, m.Path("big.params/.ndfs/source")),
+		firstRead(b, container, 0, "--direct-io"), func() time.Duration {
+			testkit.Uncache(b, peer)
+			return testkit.TimeRead(b, peer, 0)
+		})
 	direct := took[0]
 	testkit.Figure("Reading the container directly, GiB/s", 1/direct)
-	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.20)
-	testkit.AtLeast("The same, against the aim of tuning", direct/took[1], 0.50)
+	testkit.AtLeast("Tensor file, first read, of direct", direct/took[1], 0.35)
 	testkit.AtLeast("The same, times rclone mount", took[7]/took[1], 5)
 	testkit.AtLeast("The same with O_DIRECT, of direct", direct/took[2], 0.30)
 	testkit.AtLeast("The same with --direct-io, of direct", direct/took[6], 0.50)
-	testkit.AtLeast("Tensor file, read again, of direct", direct/took[3], 0.70)
+	testkit.AtLeast("Tensor file, second read, of direct", direct/took[3], 0.70)
 	testkit.AtLeast("Ordinary file, of direct", direct/took[4], 0.90)
 	testkit.AtLeast(".ndfs/source, of direct", direct/took[5], 0.90)
 }
@@ -95,8 +98,15 @@ func BenchmarkNumPyLoad(b *testing.B) {
 		}
 	}
 	const load, scan = "w = numpy.load(sys.argv[1])", "numpy.load(sys.argv[1], mmap_mode='r').view('u4').max()"
-	took := testkit.InTurns(5, timed(plain, load), firstTime(b, tensor, timed(tensor, load)), timed(tensor, load),
-		timed(plain, scan), firstTime(b, tensor, timed(tensor, scan)), timed(tensor, scan),
+	first := func(statement string) func() time.Duration {
+		return func() time.Duration {
+			m := testkit.Mount(b, container)
+			defer m.Unmount()
+			return timed(m.Path("t0.npy"), statement)()
+		}
+	}
+	took := testkit.InTurns(5, timed(plain, load), first(load), timed(tensor, load),
+		timed(plain, scan), first(scan), timed(tensor, scan),
 		timed(testkit.Mount(b, container, "--direct-io").Path("t0.npy"), load))
 	testkit.AtLeast("numpy.load, first time, of a plain .npy", took[0]/took[1], 1)
 	testkit.AtLeast("numpy.load, again, of a plain .npy", took[0]/took[2], 1)

@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 
 	"ndfs/internal/testkit"
-	"ndfs/internal/testkit/minio"
-	"ndfs/internal/testkit/proxy"
 )
 
 // checkpoint is 400 tensors that come to 1 GiB, as MXNet and safetensors write them.
@@ -38,8 +35,8 @@ func newCheckpoint(b *testing.B) checkpoint {
 	return c
 }
 
-func (c checkpoint) job(env ...string) *job {
-	j := startJob(c.b, env...)
+func (c checkpoint) job() *job {
+	j := startJob(c.b)
 	j.do("import bench, safetensors.numpy")
 	return j
 }
@@ -56,10 +53,10 @@ func (c checkpoint) timed(j *job, code string) func() time.Duration {
 	}
 }
 
-// first is timed for a load as the first of its job, with some checkpoints' worth of memory ready.
-func (c checkpoint) first(j *job, checkpoints int64, code string) func() time.Duration {
+// first is timed for a load as the first of its job, with a checkpoint's worth of memory ready.
+func (c checkpoint) first(j *job, code string) func() time.Duration {
 	return func() time.Duration {
-		j.do("bench.forget(); bench.warm(%d)", checkpoints*c.size*5/4)
+		j.do("bench.forget(); bench.warm(%d)", c.size*5/4)
 		return c.timed(j, code)()
 	}
 }
@@ -112,10 +109,10 @@ func (c checkpoint) load(m *testkit.Mounted) {
 	mxnetLoad := fmt.Sprintf("mx.nd.load(%q); mx.nd.waitall()", c.params)
 	seconds := testkit.InTurns(5,
 		c.timed(j, call("share", m.Path("m.params"))),
-		c.first(j, 1, call("load", m.Path("m.params"))),
-		c.first(c.mxnet, 1, mxnetLoad),
-		c.first(j, 1, call("load", m.Path("m.safetensors"))),
-		c.first(j, 1, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors)),
+		c.first(j, call("load", m.Path("m.params"))),
+		c.first(c.mxnet, mxnetLoad),
+		c.first(j, call("load", m.Path("m.safetensors"))),
+		c.first(j, fmt.Sprintf("safetensors.numpy.load_file(%q)", c.safetensors)),
 		c.timed(repeater, mxnetLoad))
 	testkit.Figure("share of 400 tensors, untouched: milliseconds", 1000*seconds[0])
 	testkit.AtLeast("share of 400 tensors, untouched: speed / mx.nd.load", seconds[2]/seconds[0], 20)
@@ -123,34 +120,4 @@ func (c checkpoint) load(m *testkit.Mounted) {
 	testkit.AtLeast("load: speed / mx.nd.load", seconds[2]/seconds[1], 1)
 	testkit.AtLeast("load: speed / safetensors.numpy.load_file", seconds[4]/seconds[3], 1)
 	testkit.Figure("load: speed / mx.nd.load repeated in one process, which may reuse its heap", seconds[5]/seconds[1])
-}
-
-func BenchmarkLoadFromS3(b *testing.B) {
-	c, bucket := newCheckpoint(b), minio.NewBucket(b)
-	bucket.PutFile(b, "models", c.dir)
-	syscall.Sync()
-	link := proxy.HTTP(b, bucket.Addr)
-	link.Set(proxy.Faults{Latency: 20 * time.Millisecond, Bandwidth: 80e6})
-	env := bucket.EnvVia(link.URL())
-	j, peer := c.job(), c.job(append(env, "RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING=0", "PYTHONPATH="+
-		filepath.Join(testkit.Root(), "python")+":"+testkit.Tool(b, "runai"))...)
-	peer.do("load = bench.streamer()")
-	cold := func(name string) func() time.Duration {
-		return func() time.Duration {
-			cache := b.TempDir()
-			defer os.RemoveAll(cache) // before the kernel writes it out, during someone else's turn
-			m := testkit.MountEnv(b, env, bucket.URL("models"), "--cache-dir", cache)
-			defer m.Unmount()
-			testkit.Names(b, m.Path(name))
-			return c.first(j, 2, call("load", m.Path(name)))()
-		}
-	}
-	seconds := testkit.InTurns(3,
-		func() time.Duration { return bucket.RawGets(b, link.URL(), "models/m.params", c.size) },
-		cold("m.params"), cold("m.safetensors"),
-		c.first(peer, 2, fmt.Sprintf("load(%q)", bucket.URL("models/m.safetensors"))))
-	testkit.Figure("load from S3: raw GETs, seconds", seconds[0])
-	testkit.AtLeast("load from S3, .params: speed / raw GETs", seconds[0]/seconds[1], 0.55)
-	testkit.AtLeast("load from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[2], 0.55)
-	testkit.Figure("runai-model-streamer from S3, .safetensors: speed / raw GETs", seconds[0]/seconds[3])
 }

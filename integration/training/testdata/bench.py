@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import os
 
 import numpy
 
@@ -55,18 +54,3 @@ def private_bytes():
         with open(f"/proc/self/{name}") as file:
             kib += sum(int(line.split()[1]) for line in file if line.startswith(fields))
     return kib << 10
-
-
-def streamer():
-    """Return a function that loads with runai-model-streamer."""
-    for name in [name for name, value in os.environ.items() if name.startswith("AWS_") and not value]:
-        del os.environ[name]  # boto3 takes an empty value for a setting
-    from runai_model_streamer import SafetensorsStreamer
-
-    def load(url):
-        with SafetensorsStreamer() as stream:
-            stream.stream_file(url)
-            # Its tensors lie in a buffer that it uses again.
-            return {name: tensor.clone().numpy() for name, tensor in stream.get_tensors()}
-
-    return load
