@@ -25,11 +25,15 @@ func connect(ctx context.Context, daemon wire.Client) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newConnection(conn), nil
+}
+
+func newConnection(conn *fdconn.Conn) *connection {
 	c := &connection{conn: conn, caller: fdconn.NewCaller(conn), freeSlots: make(chan int, slots), jobTurn: make(chan struct{}, 1)}
 	for slot := range slots {
 		c.freeSlots <- slot
 	}
-	return c, nil
+	return c
 }
 
 func (c *connection) close() {
