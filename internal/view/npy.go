@@ -15,17 +15,19 @@ const (
 	npyAlignment = 64
 )
 
-// npyDescr returns the "descr" of a type in a .npy header. A type that NumPy
-// lacks is described as opaque items of the same size.
-func npyDescr(dtype format.DType) string {
+// npyDescr returns the two parts of a type's "descr" in a .npy header. A type
+// that NumPy lacks is described as opaque items of the same size. The caller
+// joins the parts, so that the result stays on its stack: View.Size runs for
+// every stat, and must not allocate.
+func npyDescr(dtype format.DType) (prefix, code string) {
 	code, inNumPy := typecodes.Npy.Code(dtype.String())
 	switch {
 	case !inNumPy:
-		return "|V" + strconv.FormatInt(dtype.Size(), 10)
+		return "|V", strconv.FormatInt(dtype.Size(), 10)
 	case dtype.Size() == 1:
-		return "|" + code // a single byte has no byte order
+		return "|", code // a single byte has no byte order
 	}
-	return "<" + code
+	return "<", code
 }
 
 // appendNpyHeader appends the view's .npy header to b, which must be empty. If
@@ -36,11 +38,12 @@ func (v View) appendNpyHeader(b []byte) []byte {
 		comment = v.DType().String()
 	}
 	dtype, shape := v.Array()
-	return appendNpyHeader(b, npyDescr(dtype), shape, comment)
+	prefix, code := npyDescr(dtype)
+	return appendNpyHeader(b, prefix+code, shape, comment)
 }
 
-// NpyHeader returns the header of an array that is no tensor's view. descr is
-// its type as NumPy writes it.
+// NpyHeader returns the .npy header for an array that is not a view of a tensor.
+// descr is its type as NumPy writes it.
 func NpyHeader(descr string, shape ...int64) []byte { return appendNpyHeader(nil, descr, shape, "") }
 
 func appendNpyHeader(b []byte, descr string, shape []int64, comment string) []byte {
