@@ -4,8 +4,8 @@
 // infinity on overflow. A NaN stays a NaN, but its payload may change. The one
 // difference is that float64 is rounded to bfloat16 once, not twice.
 //
-// Memory need not be aligned, and may be a mapping: all of it is touched on the
-// calling goroutine.
+// Memory need not be aligned. It may be a mapped file: a conversion starts no
+// goroutine, so the caller's debug.SetPanicOnFault covers every access.
 package cast
 
 import (
@@ -18,7 +18,8 @@ import (
 // Func converts all the elements of src into dst, which has room for as many.
 type Func func(dst, src []byte)
 
-// Between returns the conversion from a real type to a target type.
+// Between returns the conversion from one type to another. from must not be
+// complex or packed, and to must be float16, bfloat16, float32 or float64.
 func Between(from, to format.DType) (Func, error) {
 	return fastest.between(from, to)
 }
@@ -77,7 +78,8 @@ const blockElements = 2048
 
 var blocks = sync.Pool{New: func() any { return new([4 * blockElements]byte) }}
 
-// throughFloat32 joins two conversions, in blocks that stay in the first cache.
+// throughFloat32 chains two conversions. It works in blocks that fit in the L1
+// cache.
 func throughFloat32(from, to format.DType, first, second Func) Func {
 	fromSize, toSize := int(from.Size()), int(to.Size())
 	return func(dst, src []byte) {

@@ -8,8 +8,8 @@ import (
 	"ndfs/format"
 )
 
-// kernels are the conversions to and from float32 that a processor may have
-// vector instructions for. All others pass through them.
+// kernels are the conversions to and from float32 for which a processor may have
+// vector instructions. Most other conversions are built from them.
 type kernels struct {
 	fromFloat16, fromBFloat16        Func
 	toFloat16, toBFloat16, toFloat64 Func
@@ -43,15 +43,15 @@ var portable = kernels{
 	toFloat64: numbers[float32, float64],
 }
 
-// fastest is replaced at start-up where the processor can do better.
+// fastest is replaced at start-up if the processor has vector instructions.
 var fastest = portable
 
 type number interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
 }
 
-// elements returns the memory of b as numbers. The processors that ndfs runs on
-// are little-endian and allow any alignment.
+// elements reinterprets b as numbers, without copying. The processors that ndfs
+// runs on are little-endian and allow any alignment.
 func elements[T number](b []byte) []T {
 	n := len(b) / int(unsafe.Sizeof(T(0)))
 	if n == 0 {
@@ -60,7 +60,8 @@ func elements[T number](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n)
 }
 
-// Bytes returns the memory of some floats, for use as the destination of a Func.
+// Bytes reinterprets floats as bytes, without copying, for use as the destination
+// of a Func.
 func Bytes[T float32 | float64](floats []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(floats))), len(floats)*int(unsafe.Sizeof(T(0))))
 }
@@ -94,14 +95,16 @@ func integersTo[To number](from format.DType) Func {
 	}
 }
 
-// float64ToOddFloat32 rounds toward zero and sets the last bit if anything was
-// lost. Rounding that to a narrower type gives what one rounding would have.
+// float64ToOddFloat32 rounds to odd: it rounds toward zero, and sets the last bit
+// if the result is inexact. Rounding that to a narrower type then gives the same
+// result as rounding the float64 directly.
 func float64ToOddFloat32(dst, src []byte) {
 	out := elements[uint32](dst)
 	for i, x := range elements[float64](src) {
 		nearest := float32(x)
 		exact, rounded := math.Float64bits(math.Abs(x)), math.Float64bits(math.Abs(float64(nearest)))
-		// The signs of the differences, without branches that cannot be predicted.
+		// Take the signs of the differences. Branches here would often be
+		// mispredicted.
 		over, under := uint32((exact-rounded)>>63), uint32((rounded-exact)>>63)
 		out[i] = (math.Float32bits(nearest) - over) | over | under
 		if math.IsNaN(x) {

@@ -14,7 +14,8 @@ const (
 	quietNaN32 = 0x7fc0_0000
 	// rebias16 turns the exponent of a float16 into that of a float32.
 	rebias16 = (127 - 15) << 23
-	// The magnitudes that become normal float16 numbers.
+	// Magnitudes from minNormal16 up to overflow16 have the exponents of a normal
+	// float16.
 	minNormal16 = (127 - 14) << 23
 	overflow16  = (127 + 16) << 23
 )
@@ -39,7 +40,8 @@ func Int(item []byte) int64 {
 	return int64(Uint(item)) << unused >> unused
 }
 
-// Decoder returns the function that gives one element of a floating type exactly.
+// Decoder returns a function that decodes one element of a floating-point type.
+// The result is exact.
 func Decoder(dtype format.DType) func(item []byte) float64 {
 	switch dtype {
 	case format.Float64:
@@ -74,7 +76,9 @@ func roundToFloat16(x uint32) uint16 {
 	sign, magnitude := uint16(x>>16)&0x8000, x&^sign32
 	switch {
 	case magnitude < minNormal16:
-		// Beside one half, float32 has just the spacing of float16's subnormals.
+		// Just above 0.5, float32 values have the same spacing as float16's
+		// subnormals. Adding 0.5 therefore rounds the value, and leaves the result in
+		// the low bits.
 		return sign | uint16(math.Float32bits(math.Float32frombits(magnitude)+0.5))
 	case magnitude < overflow16:
 		return sign | roundOff(magnitude-rebias16, 13)

@@ -17,7 +17,8 @@ func init() {
 	}
 }
 
-// vectorized runs loop over whole vectors, and rest over what they leave.
+// vectorized runs loop over the whole vectors, and rest over the remaining
+// elements.
 func vectorized(loop func(dst, src *byte, rounds int), rest Func, srcSize, dstSize int) Func {
 	return func(dst, src []byte) {
 		rounds := len(src) / (srcSize * vectorElements)

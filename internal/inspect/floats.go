@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// A chunk is what one goroutine reads at a time, and stays in its cache.
+	// A chunk is what one goroutine reads at a time. It fits in a core's cache.
 	chunkElements = 64 << 10
-	// A wave of chunks is shared out and finished before the next begins, which
-	// bounds the results kept and keeps the reads nearly sequential.
-	waveChunks = 128
-	maxWorkers = 16
+	// The workers finish one batch of chunks before they begin the next. That limits
+	// the results held in memory, and keeps the reads nearly sequential.
+	batchChunks = 128
+	maxWorkers  = 16
 )
 
 var chunks = sync.Pool{New: func() any { return new([chunkElements]float64) }}
@@ -29,11 +29,12 @@ var chunks = sync.Pool{New: func() any { return new([chunkElements]float64) }}
 // floats is the elements of a view as float64.
 type floats struct {
 	data extent.Extent
-	// progress is told each share of the elements that has been read.
-	progress func(share float64)
+	// progress is called with the fraction of the elements that was read since the
+	// last call.
+	progress func(fraction float64)
 }
 
-func openFloats(v view.View, locate view.Locator, progress func(share float64)) (floats, error) {
+func openFloats(v view.View, locate view.Locator, progress func(fraction float64)) (floats, error) {
 	if v.DType().Kind() == format.KindComplex {
 		raw, err := v.Open(view.Raw, locate)
 		return floats{magnitudes(raw, v.DType()), progress}, err
@@ -60,7 +61,8 @@ func partOf(dtype format.DType) format.DType {
 	}
 }
 
-// magnitudes must be read in whole elements.
+// magnitudes returns the magnitudes of complex elements, as float64. The result
+// must be read in whole elements.
 func magnitudes(raw extent.Extent, dtype format.DType) extent.Extent {
 	size, decode := dtype.Size(), cast.Decoder(partOf(dtype))
 	fill := func(ctx context.Context, p []byte, off int64) error {
@@ -81,7 +83,8 @@ func magnitudes(raw extent.Extent, dtype format.DType) extent.Extent {
 	return extent.Computed(raw.Length/size*8, fill, func(off, n int64) { raw.WillNeed(off/8*size, n/8*size) })
 }
 
-// withChunk passes use the chunk that starts at first. It may change the values.
+// withChunk calls use with the chunk that starts at element first. use may change
+// the values, but must not keep the slice.
 func (f floats) withChunk(ctx context.Context, first int64, use func(values []float64)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -96,12 +99,12 @@ func (f floats) withChunk(ctx context.Context, first int64, use func(values []fl
 	return nil
 }
 
-// waves calls do for each wave of elements in turn, reading ahead.
-func (f floats) waves(do func(first, n int64) error) error {
+// forEachBatch calls do for each batch of elements in order, and reads ahead.
+func (f floats) forEachBatch(do func(first, n int64) error) error {
 	ahead := readahead.NewWindow(f.data)
 	ahead.Start()
-	for first := int64(0); first < f.count(); first += waveChunks * chunkElements {
-		n := min(waveChunks*chunkElements, f.count()-first)
+	for first := int64(0); first < f.count(); first += batchChunks * chunkElements {
+		n := min(batchChunks*chunkElements, f.count()-first)
 		ahead.Observe(8*first, 8*n)
 		if err := do(first, n); err != nil {
 			return err
@@ -113,7 +116,7 @@ func (f floats) waves(do func(first, n int64) error) error {
 
 // inOrder passes use every chunk in turn.
 func (f floats) inOrder(ctx context.Context, use func(values []float64)) error {
-	return f.waves(func(first, n int64) error {
+	return f.forEachBatch(func(first, n int64) error {
 		for end := first + n; first < end; first += chunkElements {
 			if err := f.withChunk(ctx, first, use); err != nil {
 				return err
@@ -123,9 +126,10 @@ func (f floats) inOrder(ctx context.Context, use func(values []float64)) error {
 	})
 }
 
-// reduce summarizes the chunks side by side, and merges the summaries in order.
+// reduce summarizes the chunks in parallel. It merges the summaries in order, so
+// that the result does not depend on the number of workers.
 func reduce[T any](ctx context.Context, f floats, summarize func(values []float64) T, merge func(T)) error {
-	return f.waves(func(first, n int64) error {
+	return f.forEachBatch(func(first, n int64) error {
 		summaries := make([]T, (n+chunkElements-1)/chunkElements)
 		work := make(chan int64, len(summaries))
 		for i := range summaries {

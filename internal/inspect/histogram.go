@@ -14,7 +14,8 @@ type Histogram struct {
 	Edges  []float64 `json:"edges"`
 	Counts []int64   `json:"counts"`
 
-	// Integers says that the edges are whole numbers, the last above all values.
+	// Integers says that the edges are whole numbers, and that the last edge is
+	// above every value.
 	Integers bool `json:"-"`
 }
 
@@ -40,15 +41,16 @@ func (s sample) histogram(ctx context.Context, m moments) (*Histogram, error) {
 func newHistogram(m moments, integers bool) *Histogram {
 	h := &Histogram{Edges: []float64{m.min}, Integers: integers && m.magnitude() < exactIntegers/2}
 	if h.Integers {
-		// Each bin covers as many integers, or the counts would show a false comb.
+		// Every bin must cover the same number of integers. Otherwise the counts would
+		// alternate between high and low even for uniform data.
 		width := math.Ceil((m.max - m.min + 1) / maxBins)
 		for edge := m.min; edge <= m.max; edge += width {
 			h.Edges = append(h.Edges, edge+width)
 		}
 	} else {
 		for i := 1; i < maxBins; i++ {
-			share := float64(i) / maxBins
-			if edge := m.min*(1-share) + m.max*share; slices.Max(h.Edges) < edge && edge < m.max {
+			fraction := float64(i) / maxBins
+			if edge := m.min*(1-fraction) + m.max*fraction; slices.Max(h.Edges) < edge && edge < m.max {
 				h.Edges = append(h.Edges, edge)
 			}
 		}

@@ -1,9 +1,9 @@
-// Package inspect tells what is in a tensor: in figures and in pictures.
+// Package inspect computes the statistics of a tensor, and draws pictures of it.
 //
-// It reads through views, in bounded memory and on all processors. Figures are
-// computed in float64 over the finite values, and are the same however many
-// processors there are. A complex number counts as its magnitude. Packed types
-// are not decoded, and so have no figures.
+// It reads through views, in bounded memory and in parallel. Statistics are
+// computed in float64 over the finite values, and do not depend on the number of
+// processors. A complex number counts as its magnitude. Packed types are not
+// decoded, so they have no statistics.
 package inspect
 
 import (
@@ -38,9 +38,10 @@ type Report struct {
 	Statistics *Statistics `json:"statistics,omitempty"`
 	Histogram  *Histogram  `json:"histogram,omitempty"`
 	Corners    *Corners    `json:"corners,omitempty"`
-	// Error says why a tensor of a container has no statistics: it is corrupt.
+	// Error is set by Survey for a corrupt tensor, which then has no statistics.
 	Error string `json:"error,omitempty"`
-	// Magnitudes says that the figures are of complex numbers.
+	// Magnitudes says that the tensor is complex, so the statistics are of
+	// magnitudes.
 	Magnitudes bool `json:"-"`
 }
 
@@ -49,10 +50,12 @@ func (r *Report) Bad() bool {
 	return r.Error != "" || r.Statistics != nil && r.Statistics.NaN+r.Statistics.Inf > 0
 }
 
-// Number is a value in decimal, exact for its type. The empty one is no value.
+// Number is a value in decimal, exact for its type. An empty Number means no
+// value.
 type Number string
 
-// MarshalJSON writes what JSON has no number for as a string, and no value as null.
+// MarshalJSON writes an empty Number as null. NaN, infinities and complex numbers
+// become strings, because JSON has no such numbers.
 func (n Number) MarshalJSON() ([]byte, error) {
 	switch {
 	case n == "":
@@ -64,7 +67,7 @@ func (n Number) MarshalJSON() ([]byte, error) {
 	}
 }
 
-// float returns x, a value of the given type.
+// float formats x, which is a value of the given type.
 func float(x float64, dtype format.DType) Number {
 	switch {
 	case math.IsNaN(x) || math.IsInf(x, 0):
@@ -78,7 +81,7 @@ func float(x float64, dtype format.DType) Number {
 	}
 }
 
-// element returns one element of any type that is not packed.
+// element formats one element of any type that is not packed.
 func element(item []byte, dtype format.DType) Number {
 	switch dtype.Kind() {
 	case format.KindBool:
@@ -115,14 +118,15 @@ func newReport(t Tensor) Report {
 	}
 }
 
-// Describe returns a full report. It reads the tensor twice, since the
-// histogram needs the range, and tells progress each share of that work done.
-func Describe(ctx context.Context, t Tensor, progress func(share float64)) (Report, error) {
+// Describe returns a full report. It reads the tensor twice, because the histogram
+// needs the minimum and maximum. It calls progress with the fraction of the work
+// done since the last call.
+func Describe(ctx context.Context, t Tensor, progress func(fraction float64)) (Report, error) {
 	report := newReport(t)
 	if t.View.DType().Kind() == format.KindPacked {
 		return report, nil
 	}
-	all, err := openSample(t, func(share float64) { progress(share / 2) })
+	all, err := openSample(t, func(fraction float64) { progress(fraction / 2) })
 	if err != nil {
 		return Report{}, err
 	}
@@ -137,12 +141,13 @@ func Describe(ctx context.Context, t Tensor, progress func(share float64)) (Repo
 	return report, err
 }
 
-// tensorsAtOnce hides a store's delay when tensors are small.
+// tensorsAtOnce is how many tensors Survey reads in parallel. With small tensors,
+// that hides the latency of a remote store.
 const tensorsAtOnce = 8
 
-// Survey returns the statistics of each tensor. One that is corrupt gets an
-// Error, and any other failure ends the survey. It tells progress, from any
-// goroutine, of each run of bytes done.
+// Survey returns the statistics of each tensor. A corrupt tensor gets an Error in
+// its report, and any other failure ends the survey. It calls progress, from many
+// goroutines, with the bytes done since the last call.
 func Survey(ctx context.Context, tensors []Tensor, progress func(bytes int64)) ([]Report, error) {
 	reports := make([]Report, len(tensors))
 	group, ctx := errgroup.WithContext(ctx)
@@ -151,7 +156,7 @@ func Survey(ctx context.Context, tensors []Tensor, progress func(bytes int64)) (
 		group.Go(func() error {
 			r := &reports[i]
 			*r = newReport(t)
-			err := r.measure(ctx, t, func(share float64) { progress(int64(share * float64(r.Bytes))) })
+			err := r.measure(ctx, t, func(fraction float64) { progress(int64(fraction * float64(r.Bytes))) })
 			if errors.Is(err, format.ErrCorrupt) {
 				r.Error = err.Error()
 			} else if err != nil {
@@ -163,7 +168,7 @@ func Survey(ctx context.Context, tensors []Tensor, progress func(bytes int64)) (
 	return reports, group.Wait()
 }
 
-func (r *Report) measure(ctx context.Context, t Tensor, progress func(share float64)) error {
+func (r *Report) measure(ctx context.Context, t Tensor, progress func(fraction float64)) error {
 	if t.View.DType().Kind() == format.KindPacked {
 		progress(1)
 		return nil

@@ -109,11 +109,11 @@ func checkHistogram(t *testing.T, h *Histogram, finite string) {
 }
 
 func TestSeveralWaves(t *testing.T) {
-	const n = waveChunks*chunkElements + 1000
+	const n = batchChunks*chunkElements + 1000
 	data := make([]byte, n)
 	data[0], data[n-1] = 1, 3
 	var progress float64
-	report, err := Describe(t.Context(), stored("t", format.Uint8, data, n), func(share float64) { progress += share })
+	report, err := Describe(t.Context(), stored("t", format.Uint8, data, n), func(fraction float64) { progress += fraction })
 	testkit.Must(t, err)
 	if want := []int64{n - 2, 1, 0, 1}; !slices.Equal(report.Histogram.Counts, want) || math.Abs(progress-1) > 1e-9 {
 		t.Errorf("counted %v with a progress of %v, want %v and 1", report.Histogram.Counts, progress, want)

@@ -10,10 +10,12 @@ import (
 const (
 	// maxSide bounds a picture's width and height, in pixels.
 	maxSide = 1024
-	// A batch shows at most batchSide² images, and a bank of filters bankSide².
+	// A batch of images is drawn as a grid of at most batchSide by batchSide tiles.
+	// For a bank of filters the limit is bankSide by bankSide.
 	batchSide = 16
 	bankSide  = 32
-	// maxKernel is the longest side that is taken for a filter's, not an image's.
+	// An axis longer than maxKernel is taken to be the side of an image, not of a
+	// filter.
 	maxKernel = 11
 )
 
@@ -30,8 +32,8 @@ const (
 	roles
 )
 
-// rolesOf guesses the meaning of each axis from the shape. Axes of length 1
-// have none, and are left as gridDown.
+// rolesOf guesses the meaning of each axis from the shape. An axis of length 1
+// needs no role, and keeps the zero value, gridDown.
 func rolesOf(shape []int64) []role {
 	long := slices.DeleteFunc(slices.Clone(shape), func(length int64) bool { return length == 1 })
 	guessed := guessRoles(long)
@@ -72,7 +74,8 @@ func guessRoles(shape []int64) []role {
 	}
 }
 
-// channelLast tells an RGB or RGBA image from a stack of small filters.
+// channelLast reports whether shape looks like an RGB or RGBA image, and not like
+// a stack of small filters.
 func channelLast(shape []int64) bool {
 	return (shape[2] == 3 || shape[2] == 4) && shape[0] > 4 && shape[1] > 4
 }
@@ -83,8 +86,9 @@ func kernelFirst(shape []int64) bool {
 	return shape[0] == shape[1] && shape[0] <= maxKernel && (shape[2] == 1 || shape[2] == 3) && shape[3] > maxKernel
 }
 
-// layout places the elements of a tensor in a grid of tiles of cells. Each
-// cell is the mean of some elements, and becomes a rectangle of pixels.
+// layout places the elements of a tensor in a picture. The picture is a grid of
+// tiles, and each tile is a grid of cells. A cell is the mean of one or more
+// elements, and is drawn as a rectangle of pixels.
 type layout struct {
 	roles []role
 	shown []int64 // the length of each axis that is drawn, from its start
@@ -96,9 +100,9 @@ type layout struct {
 
 // scaling is how one side of a tile is fitted to the picture.
 type scaling struct {
-	pool  int64 // elements a cell
+	pool  int64 // elements per cell
 	cells int64
-	zoom  int64 // pixels a cell
+	zoom  int64 // pixels per cell
 }
 
 func newLayout(shape []int64) layout {
@@ -134,7 +138,8 @@ func (l *layout) gap() int64 {
 // minSide keeps a long thin tensor from being drawn as a line.
 const minSide = 64
 
-// fit keeps the elements square, unless that would make the picture too thin.
+// fit chooses the scaling. It draws elements as squares, unless that would make
+// the picture too thin.
 func (l *layout) fit() {
 	height, width := l.drawn[down], l.drawn[across]
 	roomY, roomX := (maxSide-l.gap())/l.rows-l.gap(), (maxSide-l.gap())/l.columns-l.gap()
@@ -152,7 +157,7 @@ func (l *layout) fit() {
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }
 
-// crop returns the slice that leaves what is drawn.
+// crop returns the view operation that selects the elements to draw.
 func (l *layout) crop() string {
 	subscripts := make([]string, len(l.shown))
 	for axis, length := range l.shown {
@@ -161,7 +166,7 @@ func (l *layout) crop() string {
 	return strings.Join(subscripts, ",")
 }
 
-// String says how the shape was read, and what was left out.
+// String describes how the shape was interpreted, and what was left out.
 func (l *layout) String() string {
 	size := fmt.Sprintf("%d×%d", l.whole[down], l.whole[across])
 	if l.whole[channel] > 1 {

@@ -25,8 +25,8 @@ var (
 	infColour = color.RGBA{0, 0xff, 0, 0xff}
 )
 
-// outliers is the share of cells at each end that may be beyond the scale, so
-// that a few large weights do not wash out the rest.
+// outliers is the fraction of cells at each end that may fall outside the colour
+// scale. Otherwise a few large weights would give all the others the same colour.
 const outliers = 0.002
 
 // palette colours the values from low to high.
@@ -45,24 +45,25 @@ func choosePalette(cells []float64, l *layout, dtype format.DType) palette {
 	skipped := int(outliers * float64(len(sorted)))
 	low, high := sorted[skipped], sorted[len(sorted)-1-skipped]
 	if low == high {
-		low, high = least, most // the outliers are all there is to see
+		low, high = least, most // only the outliers differ, so include them
 	}
-	inColour, reach := l.drawn[channel] > 1, max(-low, high)
+	inColour, limit := l.drawn[channel] > 1, max(-low, high)
 	switch {
 	case inColour && dtype == format.Uint8:
 		return palette{grey, 0, 255}
 	case inColour && least < 0:
-		return palette{grey, -reach, reach}
+		return palette{grey, -limit, limit}
 	case inColour || dtype == format.Uint8 || dtype == format.Bool || l.tiles() > 1 && least >= 0:
 		return palette{grey, min(least, 0), most}
 	case low < 0 && high > 0:
-		return palette{diverging, -reach, reach}
+		return palette{diverging, -limit, limit}
 	default:
 		return palette{heat, low, high}
 	}
 }
 
-// of colours one value, or three as red, green and blue.
+// of returns the colour of one value, or of three values taken as red, green and
+// blue.
 func (p palette) of(values []float64) color.RGBA {
 	var rgb [3]uint8
 	for i := range rgb {
@@ -72,7 +73,7 @@ func (p palette) of(values []float64) color.RGBA {
 		case math.IsInf(x, 0):
 			return infColour
 		default:
-			position := p.share(x) * float64(len(p.stops)-1)
+			position := p.fraction(x) * float64(len(p.stops)-1)
 			stop := min(int(position), len(p.stops)-2)
 			from, to := p.stops[stop][i], p.stops[stop+1][i]
 			rgb[i] = uint8(from + (to-from)*(position-float64(stop)) + 0.5)
@@ -81,8 +82,8 @@ func (p palette) of(values []float64) color.RGBA {
 	return color.RGBA{rgb[0], rgb[1], rgb[2], 0xff}
 }
 
-// share returns where x lies on the scale, from 0 to 1.
-func (p palette) share(x float64) float64 {
+// fraction returns where x lies on the scale, from 0 to 1.
+func (p palette) fraction(x float64) float64 {
 	switch {
 	case x <= p.low:
 		return 0

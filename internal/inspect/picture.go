@@ -12,16 +12,17 @@ import (
 	"ndfs/format"
 )
 
-// Picture is a tensor drawn.
+// Picture is a drawing of a tensor.
 type Picture struct {
 	Image *image.RGBA
-	// Caption says how the shape was read, and what the colours mean.
+	// Caption says how the shape was interpreted, and what the colours mean.
 	Caption string
 }
 
 // Draw shows a tensor as an image, as a grid of images or filters, or as a heat
-// map, whichever its shape suggests. It tells progress each share of the work done.
-func Draw(ctx context.Context, t Tensor, progress func(share float64)) (Picture, error) {
+// map, depending on its shape. It calls progress with the fraction of the work
+// done since the last call.
+func Draw(ctx context.Context, t Tensor, progress func(fraction float64)) (Picture, error) {
 	v := t.View
 	if v.DType().Kind() == format.KindPacked {
 		return Picture{}, fmt.Errorf("cannot draw %s, which ndfs does not decode", v.DType())
@@ -50,7 +51,8 @@ func Draw(ctx context.Context, t Tensor, progress func(share float64)) (Picture,
 }
 
 // canvas averages elements into cells, ordered by tile, row, column and channel.
-// A NaN or an infinity takes over its cell, so none is lost in a large tensor.
+// One NaN or infinity decides the value of its cell, so it is visible even in a
+// large tensor.
 type canvas struct {
 	sums, weights []float64
 	weight        float64 // of an element: small enough that no sum overflows

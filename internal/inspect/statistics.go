@@ -23,15 +23,16 @@ type Statistics struct {
 	Std   Number `json:"std"`
 }
 
-// sample is the elements of a tensor in no particular order.
+// sample is the elements of a tensor, in no particular order. The implicit zeros
+// of a sparse tensor are only counted, because there may be too many to read.
 type sample struct {
-	Tensor // those that have to be read
+	Tensor // the elements that must be read
 	floats
-	zeros int64 // the others, of which a sparse tensor may have too many to read
+	zeros int64 // the number of implicit zeros
 }
 
-func openSample(t Tensor, progress func(share float64)) (s sample, err error) {
-	if stored, notSparse := t.View.Apply("values"); notSparse == nil && stored.Bytes() <= t.View.Bytes() {
+func openSample(t Tensor, progress func(fraction float64)) (s sample, err error) {
+	if stored, applyErr := t.View.Apply("values"); applyErr == nil && stored.Bytes() <= t.View.Bytes() {
 		s.zeros = (t.View.Bytes() - stored.Bytes()) / stored.DType().Size()
 		t.View = stored
 	}
@@ -61,7 +62,7 @@ func (s sample) statistics(ctx context.Context) (*Statistics, moments, error) {
 	return stats, m, nil
 }
 
-// exactIntegers is where float64 starts to round integers.
+// exactIntegers is the magnitude above which float64 cannot hold every integer.
 const exactIntegers = 1 << 53
 
 // exactExtremes sets Min and Max for 64-bit integers, by reading them again.
@@ -89,8 +90,9 @@ func (s sample) exactExtremes(ctx context.Context, stats *Statistics) error {
 	return err
 }
 
-// moments summarizes some values. It keeps the mean and the deviation and not
-// their sums, which could overflow. The zero value summarizes none.
+// moments summarizes some values. It keeps the mean and the standard deviation
+// instead of sums, which could overflow. The zero value is the summary of no
+// values.
 type moments struct {
 	finite, nan, inf    int64
 	min, max, mean, std float64
@@ -105,23 +107,23 @@ func (m *moments) merge(other moments) {
 		*m = b
 	case b.finite > 0:
 		if a.finite < b.finite {
-			a, b = b, a // the smaller step is the more accurate, and cannot overflow
+			a, b = b, a // adjusting the larger set's mean is more accurate, and cannot overflow
 		}
-		shareA, shareB := float64(a.finite)/total, float64(b.finite)/total
+		fractionA, fractionB := float64(a.finite)/total, float64(b.finite)/total
 		halfGap := b.mean/2 - a.mean/2
-		within := math.Hypot(math.Sqrt(shareA)*a.std, math.Sqrt(shareB)*b.std)
+		within := math.Hypot(math.Sqrt(fractionA)*a.std, math.Sqrt(fractionB)*b.std)
 		m.min, m.max = min(a.min, b.min), max(a.max, b.max)
-		m.mean = a.mean + halfGap*(2*shareB)
-		m.std = math.Hypot(within, halfGap*(2*math.Sqrt(shareA*shareB)))
+		m.mean = a.mean + halfGap*(2*fractionB)
+		m.std = math.Hypot(within, halfGap*(2*math.Sqrt(fractionA*fractionB)))
 	}
 	m.finite, m.nan, m.inf = a.finite+b.finite, a.nan+b.nan, a.inf+b.inf
 }
 
-// blockElements stay in the first cache for a second pass, and are few enough
-// to be summed in order with little error.
+// blockElements is small enough that a block stays in the L1 cache for a second
+// pass, and that a simple sum of it has little rounding error.
 const blockElements = 2048
 
-// momentsOf may change the values.
+// momentsOf summarizes values, and may overwrite them.
 func momentsOf(values []float64) (m moments) {
 	for block := range slices.Chunk(values, blockElements) {
 		m.merge(blockMoments(block))
@@ -144,7 +146,7 @@ func blockMoments(values []float64) (m moments) {
 		return m
 	}
 	scale := 1.0
-	if size := m.magnitude(); size > 1e100 || size < 1e-100 { // a square could overflow or vanish
+	if size := m.magnitude(); size > 1e100 || size < 1e-100 { // a square could overflow or underflow
 		scale = scaleToUnit(size)
 		for i := range values {
 			values[i] *= scale
@@ -178,7 +180,8 @@ func (m *moments) keepFinite(values []float64) []float64 {
 	return kept
 }
 
-// The two loops below keep several sums, so that no addition waits for the last.
+// The next two functions keep four sums, so that the processor can run their
+// additions in parallel.
 
 func extremesAndSum(values []float64) (low, high, sum float64) {
 	low, high = values[0], values[0]

@@ -7,10 +7,12 @@ import (
 	"ndfs/internal/extent"
 )
 
-// stepBytes bounds what one stage asks of the stage before it at a time.
+// stepBytes is the most that one stage produces at a time. It bounds the memory of
+// a read, and how long the read takes to notice cancellation.
 const stepBytes = 1 << 20
 
-// array is an extent of equal items: elements, or blocks of a packed type.
+// array is an extent that holds items of one size. An item is an element, or a
+// block of a packed type.
 type array struct {
 	extent.Extent
 	size int64 // of one item
@@ -18,9 +20,10 @@ type array struct {
 
 func (a array) count() int64 { return a.Length / a.size }
 
-func (a array) announce(first, n int64) { a.WillNeed(first*a.size, n*a.size) }
+func (a array) prefetch(first, n int64) { a.WillNeed(first*a.size, n*a.size) }
 
-// visit is Extent.Visit for n items, in pieces that never split an item.
+// visit is like Extent.Visit for n items, but its pieces never split an item. A
+// piece is valid only until use returns.
 func (a array) visit(ctx context.Context, first, n int64, use func([]byte)) error {
 	size := int(a.size)
 	var split []byte // the start of an item that the last piece cut short
@@ -45,7 +48,8 @@ func (a array) converted(size int64, convert cast.Func) array {
 	return a.mapped(size, func(dst, src []byte, _ int64) { convert(dst, src) })
 }
 
-// mapped is converted for a conversion that needs its first item's position.
+// mapped is like converted, but also passes convert the position of its first
+// item.
 func (a array) mapped(size int64, convert func(dst, src []byte, first int64)) array {
 	fill := func(ctx context.Context, dst []byte, first int64) error {
 		return a.visit(ctx, first, int64(len(dst))/size, func(src []byte) {
@@ -54,21 +58,22 @@ func (a array) mapped(size int64, convert func(dst, src []byte, first int64)) ar
 			dst, first = dst[n*size:], first+n
 		})
 	}
-	return computed(a.count(), size, fill, a.announce)
+	return computed(a.count(), size, fill, a.prefetch)
 }
 
-// fillItems writes whole items into all of dst, which is not empty.
+// fillItems fills all of dst with whole items, starting at position first. dst is
+// not empty.
 type fillItems func(ctx context.Context, dst []byte, first int64) error
 
-// computed returns an array made on read. It can be read at any byte offset,
-// while fill and announce deal only in whole items.
-func computed(count, size int64, fill fillItems, announce func(first, n int64)) array {
+// computed returns an array whose items are computed when they are read. It can be
+// read at any byte offset, although fill and prefetch handle only whole items.
+func computed(count, size int64, fill fillItems, prefetch func(first, n int64)) array {
 	read := func(ctx context.Context, p []byte, off int64) error {
 		for len(p) > 0 {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			n, err := fill.some(ctx, p, off, size)
+			n, err := fill.fillPrefix(ctx, p, off, size)
 			if err != nil {
 				return err
 			}
@@ -76,12 +81,13 @@ func computed(count, size int64, fill fillItems, announce func(first, n int64)) 
 		}
 		return nil
 	}
-	willNeed := func(off, n int64) { announce(off/size, (off+n-1)/size+1-off/size) }
+	willNeed := func(off, n int64) { prefetch(off/size, (off+n-1)/size+1-off/size) }
 	return array{extent.Computed(count*size, read, willNeed), size}
 }
 
-// some fills the start of p with whole items, or else with a part of one.
-func (fill fillItems) some(ctx context.Context, p []byte, off, size int64) (int64, error) {
+// fillPrefix fills the start of p from byte offset off, and returns how many bytes
+// it wrote. It writes whole items if it can, and otherwise part of one.
+func (fill fillItems) fillPrefix(ctx context.Context, p []byte, off, size int64) (int64, error) {
 	if n := min(int64(len(p)), stepBytes) / size * size; n > 0 && off%size == 0 {
 		return n, fill(ctx, p[:n], off/size)
 	}

@@ -7,8 +7,9 @@ import (
 	"ndfs/format"
 )
 
-// box is a rectangular set of items, and where each is copied from and to.
-// Positions and strides count items. No axis is empty.
+// box describes a strided copy: a rectangular set of items, with the position of
+// each in the source and in the destination. Positions and strides count items. No
+// axis is empty.
 type box struct {
 	src, dst int64 // of the first item
 	axes     []axis
@@ -21,8 +22,8 @@ type axis struct {
 
 func (a axis) distance() int64 { return max(a.src, -a.src) }
 
-// box returns the items of a view that is not empty, bound for C order, in as
-// few axes as will do.
+// box returns the copy that puts the view's items in C order, with as few axes as
+// possible. The view must not be empty.
 func (v View) box() (box, error) {
 	elements, _ := v.tensor.DType.Block()
 	b := box{src: v.offset / elements}
@@ -36,14 +37,15 @@ func (v View) box() (box, error) {
 		if !inBlocks {
 			return box{}, fmt.Errorf("strides %v split blocks of %s: %w", v.strides, v.tensor.DType, format.ErrUnsupported)
 		}
-		b.enclose(next)
+		b.addOuterAxis(next)
 		inner *= next.length
 	}
 	return b, nil
 }
 
-// enclose adds an outer axis, as part of the outermost one if it continues that.
-func (b *box) enclose(outer axis) {
+// addOuterAxis adds an outer axis. It merges the axis into the outermost one if
+// together they have a single stride.
+func (b *box) addOuterAxis(outer axis) {
 	switch {
 	case outer.length == 1:
 	case len(b.axes) > 0 && outer.src == b.axes[0].src*b.axes[0].length:
@@ -59,21 +61,21 @@ func (b box) contiguous() bool { return len(b.axes) == 0 || len(b.axes) == 1 && 
 func (b box) bounds() (first, end int64) {
 	first, end = b.src, b.src+1
 	for _, a := range b.axes {
-		reach := (a.length - 1) * a.src
-		first, end = first+min(reach, 0), end+max(reach, 0)
+		span := (a.length - 1) * a.src
+		first, end = first+min(span, 0), end+max(span, 0)
 	}
 	return first, end
 }
 
-// cut returns n steps of axis i, from the given step.
-func (b box) cut(i int, from, n int64) box {
+// subBox returns the part of b whose index on axis i is in [from, from+n).
+func (b box) subBox(i int, from, n int64) box {
 	part := box{b.src + from*b.axes[i].src, b.dst + from*b.axes[i].dst, slices.Clone(b.axes)}
 	part.axes[i].length = n
 	return part
 }
 
-// cover yields the boxes, at most two an axis, that make up the n items from
-// position first in C order.
+// cover yields boxes that together hold the n items from position first in C
+// order. There are at most two for each axis. It returns false if yield did.
 func (b box) cover(first, n int64, yield func(box) bool) bool {
 	outer := b.axes[0]
 	for n > 0 {
@@ -81,7 +83,7 @@ func (b box) cover(first, n int64, yield func(box) bool) bool {
 		var done int64
 		var more bool
 		if whole := n / outer.dst; within == 0 && whole > 0 {
-			done, more = whole*outer.dst, yield(b.cut(0, step, whole))
+			done, more = whole*outer.dst, yield(b.subBox(0, step, whole))
 		} else {
 			inner := box{b.src + step*outer.src, b.dst + step*outer.dst, b.axes[1:]}
 			done = min(n, outer.dst-within)
@@ -95,8 +97,9 @@ func (b box) cover(first, n int64, yield func(box) bool) bool {
 	return true
 }
 
-// windows yields the box in parts that each lie within limit items of the
-// source, with no gap of more than maxGap items between their slices.
+// windows splits the box into parts, and yields each. A part spans at most limit
+// items of the source, and is also split where two steps along its widest axis are
+// more than maxGap items apart. It returns false if yield did.
 func (b box) windows(limit, maxGap int64, yield func(box) bool) bool {
 	widest := -1
 	for i, a := range b.axes {
@@ -119,7 +122,7 @@ func (b box) windows(limit, maxGap int64, yield func(box) bool) bool {
 		steps += (limit - slice) / a.distance()
 	}
 	for from := int64(0); from < a.length; from += steps {
-		if !b.cut(widest, from, min(steps, a.length-from)).windows(limit, maxGap, yield) {
+		if !b.subBox(widest, from, min(steps, a.length-from)).windows(limit, maxGap, yield) {
 			return false
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"unsafe"
 )
 
-// tileItems is the length of the strips in which a transposition runs: few
-// enough cache lines to stay in the first level while they are used up.
+// tileItems is the length of the strips in which a transposition is done. The
+// cache lines of one strip fit in the L1 cache, so each is loaded only once.
 const tileItems = 64
 
 // copyBox copies a box of items of the given size. It reorders b's axes.
@@ -18,13 +18,14 @@ func copyBox(dst, src []byte, b box, size int64) {
 	b.src, b.dst = b.src*size, b.dst*size
 	b.axes = slices.DeleteFunc(b.axes, func(a axis) bool { return a.length == 1 })
 	if last := len(b.axes) - 1; last >= 0 && b.axes[last].src == size && b.axes[last].dst == size {
-		size, b.axes = size*b.axes[last].length, b.axes[:last] // a run is one large item
+		size, b.axes = size*b.axes[last].length, b.axes[:last] // a contiguous run is copied as one large item
 	}
 	for len(b.axes) < 2 {
 		b.axes = slices.Insert(b.axes, 0, axis{length: 1})
 	}
-	// The last axis is the densest in dst. The densest of the others in src
-	// goes beside it, so that both sides of a plane use whole cache lines.
+	// The last axis has the smallest stride in dst. Put the other axis with the
+	// smallest stride in src next to it, so that copying a plane of those two axes
+	// uses whole cache lines on both sides.
 	beside := len(b.axes) - 2
 	for i, a := range b.axes[:beside] {
 		if a.distance() < b.axes[beside].distance() {
@@ -86,8 +87,8 @@ func copyRuns(dst, src []byte, to, from int64, along axis, size int64) {
 	}
 }
 
-// copyWords is copyRuns for items that one instruction moves. It checks the
-// bounds of the line's ends alone.
+// copyWords is copyRuns for items that one instruction can move. For speed it
+// checks the bounds only at the two ends of the line.
 func copyWords[Word any](dst, src []byte, to, from int64, along axis, size int64) {
 	last := along.length - 1
 	_, _ = dst[to+last*along.dst], dst[max(to, to+last*along.dst)+size-1]

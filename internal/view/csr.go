@@ -5,20 +5,20 @@ import (
 	"slices"
 )
 
-// csr stores single values, row after row, with their columns in indices and
-// the start of each row in indptr.
+// csr is the compressed sparse row layout. It stores single values, row after row.
+// indices holds their columns, and indptr where each row starts.
 //
-// A read checks the rows that it touches. Columns may come in any order, as
-// SciPy allows. A column given twice is an error: SciPy would add the values,
-// and MXNet keep the last.
+// A read checks the rows that it touches. Columns may come in any order, as SciPy
+// allows. A column that appears twice in a row is an error, because the libraries
+// disagree: SciPy adds the values, and MXNet keeps the last.
 type csr struct {
 	sparseMatrix
 	indptr part
 }
 
-func (c csr) announce(first, n int64) {
+func (c csr) prefetch(first, n int64) {
 	row := first / c.width
-	c.indptr.announce(row, (first+n-1)/c.width+2-row)
+	c.indptr.prefetch(row, (first+n-1)/c.width+2-row)
 }
 
 func (c csr) fill(ctx context.Context, dst []byte, first int64) error {
@@ -29,7 +29,8 @@ func (c csr) fill(ctx context.Context, dst []byte, first int64) error {
 }
 
 func (c csr) check(ctx context.Context) error {
-	// While a row's columns rise, as they mostly do, none needs looking up.
+	// Columns usually ascend, and a column above all earlier ones cannot be a
+	// repeat. Only the others need a lookup.
 	var rising []int64
 	var others map[int64]bool
 	current := int64(0)
@@ -56,7 +57,8 @@ func (c csr) repeated(row, column int64) error {
 	return c.corrupt("row %d has two values in column %d", row, column)
 }
 
-// useEntry is given one stored value, which lies within the matrix.
+// useEntry receives one stored value, whose position has been checked. value is
+// valid only during the call.
 type useEntry func(row, column int64, value []byte) error
 
 func (c csr) eachEntry(ctx context.Context, row, endRow int64, use useEntry) (err error) {
@@ -89,7 +91,8 @@ func (c csr) checkStarts(firstRow int64, starts []int64) error {
 	return nil
 }
 
-// entriesOf visits the rows from the given one, each of which ends where the next starts.
+// entriesOf calls use for the entries of consecutive rows, beginning with row.
+// starts holds where each of them starts, and then where the last one ends.
 func (c csr) entriesOf(ctx context.Context, row int64, starts []int64, use useEntry) (err error) {
 	size, position, end := c.values.size, starts[0], starts[len(starts)-1]
 	values := make([]byte, min(end-position, indexBatch)*size)
@@ -117,7 +120,8 @@ func (c csr) entriesOf(ctx context.Context, row int64, starts []int64, use useEn
 	return nil
 }
 
-// scatter is one read of a csr, for the dense elements from first to end.
+// scatter is the state of one read, which fills dst with the dense elements in
+// [first, end).
 type scatter struct {
 	csr
 	dst        []byte

@@ -31,7 +31,8 @@ func EncodingOf(ext string) (Encoding, bool) {
 	return 0, false
 }
 
-// Size returns the length of the encoded view, or why there is no such file.
+// Size returns the length of the encoded view. It fails if the view cannot have
+// that encoding.
 func (v View) Size(enc Encoding) (int64, error) {
 	switch enc {
 	case Npy:
@@ -44,7 +45,8 @@ func (v View) Size(enc Encoding) (int64, error) {
 	}
 }
 
-// Open returns the encoded view. It reads nothing.
+// Open returns the encoded view. It reads nothing. The result reads from the
+// extents that locate returns, and is valid as long as they are.
 func (v View) Open(enc Encoding, locate Locator) (extent.Extent, error) {
 	raw, err := v.openRaw(locate)
 	if err != nil {
@@ -69,7 +71,7 @@ func (v View) openRaw(locate Locator) (extent.Extent, error) {
 		return extent.Extent{}, err
 	}
 	from := v.tensor.DType
-	if v.swapped() {
+	if v.needsByteSwap() {
 		items = items.converted(from.Size(), cast.Swap(from))
 	}
 	for _, to := range v.casts {
@@ -82,17 +84,17 @@ func (v View) openRaw(locate Locator) (extent.Extent, error) {
 	return items.Extent, nil
 }
 
-// openSliced returns the view's items in C order, each still as it is stored.
+// openSliced returns the view's items in C order, before any byte swap or cast.
 func (v View) openSliced(locate Locator) (array, error) {
 	wanted, err := v.box()
 	if err != nil {
 		return array{}, err
 	}
-	source, reach := array{size: v.tensor.DType.Size()}, storedReach
+	source, limits := array{size: v.tensor.DType.Size()}, storedLimits
 	if v.tensor.Sparse == nil {
 		source.Extent = locate(v.tensor.Data)
 	} else {
-		reach = computedReach
+		limits = computedLimits
 		if source, err = openDense(v.tensor, locate); err != nil {
 			return array{}, err
 		}
@@ -104,5 +106,5 @@ func (v View) openSliced(locate Locator) (array, error) {
 	if wanted.contiguous() {
 		return array{source.Slice(first*source.size, (end-first)*source.size), source.size}, nil
 	}
-	return gather(source, wanted, reach), nil
+	return gather(source, wanted, limits), nil
 }

@@ -6,49 +6,51 @@ import (
 	"sync"
 )
 
-// reach says how freely a gather borrows bytes that it does not want, in order
-// to borrow less often.
-type reach struct{ windowBytes, gapBytes int64 }
+// gatherLimits controls how a gather trades unwanted bytes for fewer reads. It
+// reads the source in windows of up to windowBytes, and reads through gaps of up
+// to gapBytes.
+type gatherLimits struct{ windowBytes, gapBytes int64 }
 
 const maxWindowBytes = 4 << 20
 
 var (
-	// Borrowing a mapping costs nothing by the byte, and fetching a small gap
-	// costs less than another request.
-	storedReach = reach{maxWindowBytes, 256 << 10}
-	// Each byte of a computed source has to be made.
-	computedReach = reach{stepBytes, 16 << 10}
+	// Unwanted bytes of a mapped file cost nothing. For a remote file, fetching a
+	// small gap costs less than another request.
+	storedLimits = gatherLimits{maxWindowBytes, 256 << 10}
+	// Every byte of a computed source costs work, even an unwanted one.
+	computedLimits = gatherLimits{stepBytes, 16 << 10}
 )
 
-// maxAnnouncements keeps WillNeed quick however scattered the items are.
-const maxAnnouncements = 4096
+// maxPrefetchRanges keeps WillNeed fast, however scattered the items are.
+const maxPrefetchRanges = 4096
 
 type gatherer struct {
 	source array
 	wanted box
-	reach  reach
+	limits gatherLimits
 }
 
 // gather returns the wanted items of source, which are not contiguous.
-func gather(source array, wanted box, reach reach) array {
-	g := gatherer{source, wanted, reach}
-	return computed(wanted.axes[0].length*wanted.axes[0].dst, source.size, g.fill, g.announce)
+func gather(source array, wanted box, limits gatherLimits) array {
+	g := gatherer{source, wanted, limits}
+	return computed(wanted.axes[0].length*wanted.axes[0].dst, source.size, g.fill, g.prefetch)
 }
 
-// windows yields the n items from first, in boxes to be borrowed one at a time.
+// windows yields the n items from first, in boxes that each take one read of the
+// source.
 func (g gatherer) windows(first, n int64) iter.Seq[box] {
 	return func(yield func(box) bool) {
 		g.wanted.cover(first, n, func(part box) bool {
-			return part.windows(g.reach.windowBytes/g.source.size, g.reach.gapBytes/g.source.size, yield)
+			return part.windows(g.limits.windowBytes/g.source.size, g.limits.gapBytes/g.source.size, yield)
 		})
 	}
 }
 
-func (g gatherer) announce(first, n int64) {
-	left := maxAnnouncements
+func (g gatherer) prefetch(first, n int64) {
+	left := maxPrefetchRanges
 	for window := range g.windows(first, n) {
 		from, end := window.bounds()
-		g.source.announce(from, end-from)
+		g.source.prefetch(from, end-from)
 		if left--; left == 0 {
 			return
 		}
@@ -63,7 +65,7 @@ func (g gatherer) fill(ctx context.Context, dst []byte, first int64) error {
 		}
 		from, end := window.bounds()
 		window.src, window.dst = window.src-from, window.dst-first
-		err := g.borrow(ctx, from*size, (end-from)*size, func(src []byte) { copyBox(dst, src, window, size) })
+		err := g.visitJoined(ctx, from*size, (end-from)*size, func(src []byte) { copyBox(dst, src, window, size) })
 		if err != nil {
 			return err
 		}
@@ -73,9 +75,10 @@ func (g gatherer) fill(ctx context.Context, dst []byte, first int64) error {
 
 var joinBuffers = sync.Pool{New: func() any { return new([maxWindowBytes]byte) }}
 
-// borrow passes n bytes of the source to use in one piece, which is a copy only
-// if the source lends them in several.
-func (g gatherer) borrow(ctx context.Context, off, n int64, use func([]byte)) error {
+// visitJoined passes n bytes of the source to use as one slice, which is valid
+// only during the call. It copies them only if the source has them in several
+// pieces.
+func (g gatherer) visitJoined(ctx context.Context, off, n int64, use func([]byte)) error {
 	var joined *[maxWindowBytes]byte
 	var filled int64
 	return g.source.Visit(ctx, off, n, func(piece []byte) error {

@@ -6,35 +6,37 @@ import (
 	"sync/atomic"
 )
 
-// rowSparse stores some rows whole, with their numbers in indices.
+// rowSparse is the row_sparse layout. It stores some rows whole, and their row
+// numbers in indices.
 type rowSparse struct {
 	sparseMatrix
-	// landmarks holds the first number of each batch of indices, once all have
-	// been found to rise. Without that check a search could miss a stored row.
-	landmarks atomic.Pointer[[]int64]
-	checking  chan struct{} // a lock that a cancelled reader stops waiting for
+	// batchStarts holds the first row number of each batch of indices. It is set
+	// once all the indices are known to ascend. Without that check, a binary search
+	// could miss a stored row.
+	batchStarts atomic.Pointer[[]int64]
+	checking    chan struct{} // a mutex for that check; a channel, so that the wait can be cancelled
 }
 
 func newRowSparse(m sparseMatrix) *rowSparse {
 	return &rowSparse{sparseMatrix: m, checking: make(chan struct{}, 1)}
 }
 
-func (r *rowSparse) announce(_, _ int64) {
-	if r.landmarks.Load() == nil {
-		r.indices.announce(0, r.indices.count())
+func (r *rowSparse) prefetch(_, _ int64) {
+	if r.batchStarts.Load() == nil {
+		r.indices.prefetch(0, r.indices.count())
 	}
 }
 
 func (r *rowSparse) fill(ctx context.Context, dst []byte, first int64) error {
-	landmarks, err := r.checkedLandmarks(ctx)
+	batchStarts, err := r.loadBatchStarts(ctx)
 	if err != nil {
 		return err
 	}
 	clear(dst)
 	firstRow, lastRow := first/r.width, (first+int64(len(dst))/r.values.size-1)/r.width
-	after, _ := slices.BinarySearch(landmarks, firstRow+1)
+	after, _ := slices.BinarySearch(batchStarts, firstRow+1)
 	var batch []int64
-	for i := max(after-1, 0); i < len(landmarks) && landmarks[i] <= lastRow; i++ {
+	for i := max(after-1, 0); i < len(batchStarts) && batchStarts[i] <= lastRow; i++ {
 		position := int64(i) * indexBatch
 		if batch, err = r.indices.integers(ctx, batch, position, r.indices.count()); err != nil {
 			return err
@@ -48,8 +50,9 @@ func (r *rowSparse) fill(ctx context.Context, dst []byte, first int64) error {
 	return nil
 }
 
-// place copies what dst covers of some stored rows, which start at the given
-// position among the stored ones. Their values are one range, and so one read.
+// place copies consecutive stored rows to their places in dst, as far as dst
+// covers them. position is the index of the first among the stored rows. Their
+// values are contiguous, so one read gets them all.
 func (r *rowSparse) place(ctx context.Context, dst []byte, first int64, rows []int64, position int64) error {
 	if len(rows) == 0 {
 		return nil
@@ -63,8 +66,8 @@ func (r *rowSparse) place(ctx context.Context, dst []byte, first int64, rows []i
 	for _, row := range rows {
 		total += len(covered(row))
 	}
-	// The rows are read side by side into the place of the first, then moved
-	// apart from the last.
+	// Read the rows with no gaps, starting at the place of the first. Then move each
+	// to its own place, the last first, so that none is overwritten.
 	packed := covered(rows[0])[:total]
 	if err := r.values.read(ctx, packed, position*r.width+max(first-rows[0]*r.width, 0)); err != nil {
 		return err
@@ -81,28 +84,28 @@ func (r *rowSparse) place(ctx context.Context, dst []byte, first int64, rows []i
 }
 
 func (r *rowSparse) check(ctx context.Context) error {
-	_, err := r.checkedLandmarks(ctx)
+	_, err := r.loadBatchStarts(ctx)
 	return err
 }
 
-func (r *rowSparse) checkedLandmarks(ctx context.Context) ([]int64, error) {
+func (r *rowSparse) loadBatchStarts(ctx context.Context) ([]int64, error) {
 	select {
 	case r.checking <- struct{}{}:
 		defer func() { <-r.checking }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if known := r.landmarks.Load(); known != nil {
+	if known := r.batchStarts.Load(); known != nil {
 		return *known, nil
 	}
-	landmarks, err := r.checkIndices(ctx)
+	batchStarts, err := r.checkIndices(ctx)
 	if err == nil {
-		r.landmarks.Store(&landmarks)
+		r.batchStarts.Store(&batchStarts)
 	}
-	return landmarks, err
+	return batchStarts, err
 }
 
-func (r *rowSparse) checkIndices(ctx context.Context) (landmarks []int64, err error) {
+func (r *rowSparse) checkIndices(ctx context.Context) (batchStarts []int64, err error) {
 	var batch []int64
 	previous := int64(-1)
 	for position := int64(0); position < r.indices.count(); position += indexBatch {
@@ -118,7 +121,7 @@ func (r *rowSparse) checkIndices(ctx context.Context) (landmarks []int64, err er
 			}
 			previous = row
 		}
-		landmarks = append(landmarks, batch[0])
+		batchStarts = append(batchStarts, batch[0])
 	}
-	return landmarks, nil
+	return batchStarts, nil
 }

@@ -94,7 +94,8 @@ func parseNumber(text string) (*int64, error) {
 	if digits := strings.TrimPrefix(text, "-"); digits == "" || strings.Trim(digits, "0123456789") != "" {
 		return nil, errMalformed
 	}
-	// A number too large saturates, which for a bound or a step is as good.
+	// A number that is too large is clamped to the range of int64. As a bound or a
+	// step, it then selects the same elements.
 	number, _ := strconv.ParseInt(text, 10, 64)
 	return new(max(number, -math.MaxInt64)), nil
 }
@@ -130,7 +131,7 @@ func between(from, to *int64, step, length int64) selection {
 	if to != nil {
 		stop = min(max(fromEnd(*to, length), lowest), highest)
 	}
-	// A start or step that is never used is reset, lest a stride overflow.
+	// A start or step that is never used is reset, so that a stride cannot overflow.
 	switch distance := (stop - start) * direction; {
 	case distance <= 0:
 		return selection{step: 1}

@@ -15,13 +15,14 @@ const indexBatch = 4096
 // sparseLayout makes the dense form of a sparse tensor.
 type sparseLayout interface {
 	fill(ctx context.Context, dst []byte, first int64) error
-	announce(first, n int64)
+	prefetch(first, n int64)
 	// check reads all the indices.
 	check(ctx context.Context) error
 }
 
-// CheckIndices reads the indices of a sparse tensor, and reports what a read of
-// its dense form would. It costs what is stored, however large that form is.
+// CheckIndices reads the indices of a sparse tensor, and returns any error that
+// reading its dense form would give. Its cost depends on the stored size, not on
+// the dense size.
 func CheckIndices(ctx context.Context, t *format.Tensor, locate Locator) error {
 	if t.Sparse == nil || t.Bytes() == 0 {
 		return nil
@@ -39,7 +40,7 @@ func openDense(t *format.Tensor, locate Locator) (array, error) {
 	if err != nil {
 		return array{}, err
 	}
-	return computed(t.Bytes()/t.DType.Size(), t.DType.Size(), layout.fill, layout.announce), nil
+	return computed(t.Bytes()/t.DType.Size(), t.DType.Size(), layout.fill, layout.prefetch), nil
 }
 
 func openSparse(t *format.Tensor, locate Locator) (_ sparseLayout, err error) {
@@ -63,7 +64,7 @@ func openSparse(t *format.Tensor, locate Locator) (_ sparseLayout, err error) {
 // zeros is a tensor that stores no values. MXNet leaves its indices undefined.
 type zeros struct{}
 
-func (zeros) announce(_, _ int64)         {}
+func (zeros) prefetch(_, _ int64)         {}
 func (zeros) check(context.Context) error { return nil }
 
 func (zeros) fill(_ context.Context, dst []byte, _ int64) error {
@@ -87,8 +88,8 @@ func (m sparseMatrix) corrupt(problem string, args ...any) error {
 type part struct {
 	array
 	signed bool
-	// Only reading an index tells what is wanted next, so a part cannot be
-	// announced ahead of time, and reads ahead instead.
+	// The range that is needed next is known only after an index has been read. So a
+	// part cannot be prefetched exactly, and uses sequential read-ahead instead.
 	ahead *readahead.Window
 }
 
@@ -102,8 +103,8 @@ func (p part) read(ctx context.Context, dst []byte, first int64) error {
 	return p.ReadFull(ctx, dst, first*p.size)
 }
 
-// integers decodes the batch of entries that starts at first and ends by end,
-// reusing the memory of batch. An entry too large for int64 becomes negative.
+// integers decodes up to indexBatch entries from the range [first, end), reusing
+// the memory of batch. An entry that is too large for int64 becomes negative.
 func (p part) integers(ctx context.Context, batch []int64, first, end int64) ([]int64, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

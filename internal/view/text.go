@@ -41,9 +41,9 @@ func columnFor(dtype format.DType) (column, error) {
 	}
 }
 
-// floatColumn prints as many digits as tell all values apart. The shortest
-// text that does so for one value may not survive a reader that parses it as
-// float64 first, as NumPy does.
+// floatColumn prints a fixed number of digits, enough to distinguish all values of
+// the type. The shortest text for a value would not do: it can read back as
+// another value if the reader parses it as float64 first, as NumPy does.
 func floatColumn(dtype format.DType) column {
 	digits, longestExponent := 9, "e-45"
 	switch dtype {

@@ -1,9 +1,10 @@
 // Package view presents a stored tensor sliced, cast and encoded as a file.
 //
-// A View only describes: making one and asking its size need no I/O. Open turns
-// it into an extent. Elements that are stored as they are wanted stay a plain
-// range of their source. Anything else is computed on read, at any offset and
-// in bounded memory, by as many of these stages as it takes:
+// A View is only a description, so making one and asking its size need no I/O.
+// Open turns it into an extent. If the elements are already stored in the wanted
+// form, that extent is a range of the source, and costs no copy. Otherwise they
+// are computed on each read, at any offset and in bounded memory. Only the
+// necessary stages of this pipeline run:
 //
 //	stored bytes, or a sparse tensor made dense → gather → byte swap → casts → text
 package view
@@ -19,20 +20,22 @@ import (
 	"ndfs/internal/extent"
 )
 
-// Locator finds a span's bytes. It is lazy and cheap: errors surface on read.
+// Locator returns the extent that holds a span's bytes. It must do no I/O; any
+// error appears when the extent is read.
 type Locator func(format.Span) extent.Extent
 
 // View is an immutable description of a tensor after some operations.
 type View struct {
 	tensor *format.Tensor
 	shape  []int64
-	// strides and offset place the view among the tensor's elements, or those
-	// of its dense form. Nil strides mean C order.
+	// strides and offset locate the view among the tensor's elements. For a sparse
+	// tensor, those are the elements of its dense form. Nil strides mean C order.
 	strides []int64
 	offset  int64
-	// casts commute with slices, so they are all applied last, in their order.
+	// casts are applied in order, after all slices. A cast and a slice give the same
+	// result in either order.
 	casts   []format.DType
-	derived bool // by at least one operation
+	derived bool // at least one operation has been applied
 }
 
 // Of returns the view of all of t, which must not change afterwards.
@@ -127,12 +130,12 @@ func (v View) sparsePart(name string) (View, error) {
 	return Of(part), nil
 }
 
-// Stored returns where the view's elements lie, if they lie there as they are:
-// dense, little-endian, uncast and in rising order. The span runs from the
-// first element to the end of the furthest. Strides count elements, and are nil
-// for C order.
+// Stored returns where the view's elements are stored, if they can be used without
+// conversion. That requires a dense, little-endian tensor, no cast and no negative
+// stride. The span runs from the first element to the end of the last. Strides
+// count elements, and are nil for C order.
 func (v View) Stored() (span format.Span, strides []int64, ok bool) {
-	if v.tensor.Sparse != nil || v.swapped() || len(v.casts) > 0 {
+	if v.tensor.Sparse != nil || v.needsByteSwap() || len(v.casts) > 0 {
 		return format.Span{}, nil, false
 	}
 	span = v.tensor.Data
@@ -156,13 +159,13 @@ func (v View) Stored() (span format.Span, strides []int64, ok bool) {
 	return span, strides, true
 }
 
-func (v View) swapped() bool {
+func (v View) needsByteSwap() bool {
 	t := v.tensor
 	return t.BigEndian && t.Sparse == nil && t.DType.Size() > 1 && t.DType.Kind() != format.KindPacked
 }
 
-// InStoredOrder returns the view with its axes in the order that reads fastest,
-// for a reader that wants every element and does not care where each belongs.
+// InStoredOrder returns the view with its axes in the order that is fastest to
+// read. It is for a reader that needs every element, but in no particular order.
 func (v View) InStoredOrder() View {
 	if v.strides == nil || v.DType().Kind() == format.KindPacked {
 		return v

@@ -199,7 +199,7 @@ func TestGatherInSmallWindows(t *testing.T) {
 		size := tensor.DType.Size()
 		wanted, err := Of(tensor).box()
 		testkit.Must(t, err)
-		got := gather(array{extent.Bytes(data), size}, wanted, reach{size * (1 + random.Int64N(2000)), random.Int64N(200)})
+		got := gather(array{extent.Bytes(data), size}, wanted, gatherLimits{size * (1 + random.Int64N(2000)), random.Int64N(200)})
 		if !bytes.Equal(readAll(t, got.Extent), walk(data, tensor.Shape, tensor.Strides, size)) {
 			t.Fatalf("%+v: wrong bytes", tensor)
 		}
