@@ -101,7 +101,7 @@ func (c *connection) callInBackground(ctx context.Context, request call, finish 
 }
 
 // bytesOf returns an item of what is open. The daemon computes its bytes.
-func (c *connection) bytesOf(wanted item, size int64) extent.Extent {
+func (c *connection) bytesOf(wanted item, size int64, local bool) extent.Extent {
 	fill := func(ctx context.Context, p []byte, off int64) error {
 		for len(p) > 0 {
 			n := min(len(p), slotBytes)
@@ -111,6 +111,9 @@ func (c *connection) bytesOf(wanted item, size int64) extent.Extent {
 			p, off = p[n:], off+int64(n)
 		}
 		return nil
+	}
+	if local {
+		return extent.Computed(size, fill, nil)
 	}
 	return extent.Computed(size, fill, func(off, n int64) {
 		_ = c.conn.Send(0, call{Op: opWillNeed, Item: wanted, Offset: off, Length: n}) // a read will meet the error again

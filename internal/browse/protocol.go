@@ -85,6 +85,8 @@ func (e sentEntry) entry() Entry { return Entry{e.Name, e.Kind, e.Size, e.Failur
 type opened struct {
 	Size    int64
 	Summary Summary
+	// Local is true if the source needs no fetching, so opWillNeed would be wasted.
+	Local bool
 	// HoldsRecords is needed because gob drops a pointer to 0.
 	HoldsRecords bool
 	// Sparse has the stored parts of the tensor at a position, in the order of sparseParts.

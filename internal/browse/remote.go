@@ -69,7 +69,7 @@ func (r Remote) OpenFile(ctx context.Context) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return File{c.bytesOf(item{}, result.Size), c.close}, nil
+	return File{c.bytesOf(item{}, result.Size, result.Local), c.close}, nil
 }
 
 // Open implements Node.
@@ -138,7 +138,7 @@ func (k *remoteCheckpoint) View(position int, ops []string) (view.View, view.Loc
 		if span.Member > 0 {
 			wanted.Ops = sparseParts[span.Member-1]
 		}
-		return k.connection.bytesOf(wanted, span.Offset+span.Length).Slice(span.Offset, span.Length)
+		return k.connection.bytesOf(wanted, span.Offset+span.Length, k.opened.Local).Slice(span.Offset, span.Length)
 	}, nil
 }
 

@@ -182,6 +182,7 @@ func (s *session) openNode(ctx context.Context, node Direct, op string) (result 
 		return result, errors.Join(err, open.buffer.Close())
 	}
 	s.open.Store(open)
+	result.Local = s.Cache.Stats == nil
 	return result, nil
 }
 
