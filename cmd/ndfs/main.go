@@ -12,7 +12,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -49,10 +48,9 @@ func newRootCommand() *cobra.Command {
 		Short: "Show checkpoints as directories of tensors",
 		Long: "ndfs shows a checkpoint as a directory of tensors, from " + storeTitles() + `.
 
-A PATH is the same with or without a mount. It is a local path or one of these URLs,
-and may go on into a container:
-
-` + storeURLs(),
+A PATH is the same with or without a mount. It is a local path or a URL, and may go
+on into a container. A URL has the form
+` + storeURLs() + ".",
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs ls s3://models/vision/resnet-0000.params
   ndfs cat resnet-0000.params/arg:conv0_weight@0.txt`,
@@ -69,9 +67,9 @@ func storeTitles() string {
 	return text.Alternatives(stores.Each(func(k stores.Kind) string { return k.Title }))
 }
 
-// storeURLs returns a line for the URL of each kind of store.
+// storeURLs returns the form of a URL for each kind of store.
 func storeURLs() string {
-	return strings.Join(stores.Each(func(k stores.Kind) string { return "  " + k.Syntax }), "\n")
+	return text.Alternatives(stores.Each(func(k stores.Kind) string { return k.Syntax }))
 }
 
 func versionString() string {

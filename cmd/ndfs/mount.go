@@ -37,9 +37,8 @@ func newMountCommand() *cobra.Command {
 		Use:   "mount SOURCE DIR",
 		Short: "Mount a checkpoint, or a directory of them",
 		Long: `Mount a file or directory, read-only, with each container shown as a directory of
-tensors. The command returns once DIR is mounted. SOURCE is a local path or a URL:
-
-` + storeURLs() + `
+tensors. The command returns once DIR is mounted. SOURCE is a local path,
+` + storeURLs() + `.
 
 Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 		Example: `  ndfs mount ./checkpoints /mnt/m
