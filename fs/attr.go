@@ -14,7 +14,10 @@ const (
 	// preferredRead is st_blksize, from which programs size their buffers. With a
 	// larger value, reading a 128-byte .npy header would fetch more of the tensor.
 	preferredRead = 128 << 10
-	forever       = 365 * 24 * time.Hour
+	// A remote file of this size asks for the largest reads, since each direct read
+	// is a round trip to the daemon. That much is fetched at its open anyway.
+	largeFileBytes = 64 << 20
+	forever        = 365 * 24 * time.Hour
 )
 
 var modes = [...]uint32{
@@ -24,14 +27,17 @@ var modes = [...]uint32{
 }
 
 // fillAttr fills out from attr, and returns how long the kernel may cache it.
-func (f *filesystem) fillAttr(out *fuse.Attr, number uint64, attr tree.Attr) time.Duration {
+func (f *filesystem) fillAttr(out *fuse.Attr, attr tree.Attr) time.Duration {
 	*out = fuse.Attr{
-		Ino: number, Mode: modes[attr.Kind], Size: uint64(attr.Size), Blksize: preferredRead,
+		Ino: f.inodes.visibleNumber(attr.ID), Mode: modes[attr.Kind], Size: uint64(attr.Size), Blksize: preferredRead,
 		// With fewer blocks, tar and cp would look for holes.
 		Blocks: uint64(attr.Size+511) / 512,
 		// For a directory, 1 tells find that the count of subdirectories is unknown.
 		Nlink: 1,
 		Owner: fuse.Owner{Uid: f.opts.UID, Gid: f.opts.GID},
+	}
+	if attr.Size >= largeFileBytes && !f.opts.Local {
+		out.Blksize = MaxRead
 	}
 	if !attr.ModTime.IsZero() {
 		out.SetTimes(&attr.ModTime, &attr.ModTime, &attr.ModTime)
@@ -48,7 +54,7 @@ func (f *filesystem) fillAttr(out *fuse.Attr, number uint64, attr tree.Attr) tim
 // fillEntry fills out for a node, and counts a lookup that the kernel will forget later.
 func (f *filesystem) fillEntry(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
 	out.NodeId = f.inodes.remember(parent, name, node)
-	out.SetAttrTimeout(f.fillAttr(&out.Attr, out.NodeId, node.Stat()))
+	out.SetAttrTimeout(f.fillAttr(&out.Attr, node.Stat()))
 	out.SetEntryTimeout(f.opts.NameTTL)
 }
 
@@ -78,7 +84,7 @@ func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 			attr = node.Stat()
 		}
 	}
-	out.SetTimeout(f.fillAttr(&out.Attr, in.NodeId, attr))
+	out.SetTimeout(f.fillAttr(&out.Attr, attr))
 	return r.end(nil)
 }
 

@@ -11,15 +11,12 @@ const (
 	opRead = "read"
 	// maxPieces stays below what one writev takes.
 	maxPieces = 1000
-	// Files of these sizes bypass the page cache: any with Options.DirectIO, and
-	// those of a remote source always.
-	directBytes       = 1 << 20
-	remoteDirectBytes = 64 << 20
 )
 
 type openFile struct {
 	*tree.Handle
-	inode *inode
+	inode  *inode
+	direct bool
 }
 
 func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -32,30 +29,32 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	if err != nil {
 		return r.end(err)
 	}
-	out.Fh = f.files.add(&openFile{handle, r.inode})
+	direct, err := f.chooseMode(r, handle)
+	if err != nil {
+		handle.Close()
+		return r.end(err)
+	}
+	out.Fh = f.files.add(&openFile{handle, r.inode, direct})
 	out.OpenFlags = fuse.FOPEN_NOFLUSH
 	switch out.BackingID = f.share(&r.inode.opened, handle.Backing); {
 	case out.BackingID != 0:
 		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
-	case node.Stat().Volatile || f.readsDirectly(handle):
+	case node.Stat().Volatile:
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
+	case direct:
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE
 	default:
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
 	}
 	return r.end(nil)
 }
 
-// readsDirectly halves the cost of a first read, and makes later and small ones
-// dearer. That suits a large remote file, which is mostly read once and whole,
-// and whose cache file has its pages already.
-func (f *filesystem) readsDirectly(file *tree.Handle) bool {
-	wanted := f.opts.DirectIO && file.Length >= directBytes || !f.opts.Local && file.Plain && file.Length >= remoteDirectBytes
-	return wanted && f.kernelOffers(fuse.CAP_DIRECT_IO_ALLOW_MMAP)
-}
-
 func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	if file := f.files.remove(in.Fh); file != nil {
 		f.unshare(&file.inode.opened)
+		if file.direct {
+			file.inode.opened.closeDirect()
+		}
 		file.Close()
 	}
 }
@@ -71,7 +70,13 @@ func (f *filesystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	if n <= 0 {
 		return fuse.ReadResultData(nil), r.end(nil) // with no result, go-fuse would send the whole buffer
 	}
-	file.Ahead.Observe(off, n)
+	// Only a read that goes straight to a program has a lock owner.
+	if in.ReadFlags&fuse.READ_LOCKOWNER != 0 {
+		file.Ahead.Observe(off, n)
+	} else {
+		file.inode.opened.notePages()
+		file.Ahead.ObservePages(off, n)
+	}
 	lent := &lentResult{size: int(n)}
 	var result fuse.ReadResult = lent
 	err := file.Lend(r, &lent.loan, off, n)

@@ -65,6 +65,7 @@ type filesystem struct {
 	inodes        *inodes
 	files         handles[openFile]
 	dirs          handles[openDir]
+	refused       refusals
 	noPassthrough atomic.Bool
 }
 

@@ -23,6 +23,8 @@ type inode struct {
 	attr    tree.Attr
 	dir     tree.Dir
 	lookups uint64
+	// retired is set once lookups no longer lead here.
+	retired bool
 
 	opened sharing
 }
@@ -37,19 +39,31 @@ func (n *inode) path() string {
 
 // inodes holds what the kernel has looked up and not forgotten.
 type inodes struct {
+	rootID tree.ID
+
 	mu       sync.RWMutex
 	byNumber map[uint64]*inode
+	// successors holds the inodes that took over from retired ones.
+	successors map[tree.ID]*inode
 }
 
 func newInodes(root tree.Dir) *inodes {
 	top := &inode{number: fuse.FUSE_ROOT_ID, attr: root.Stat(), dir: root}
-	return &inodes{byNumber: map[uint64]*inode{top.number: top}}
+	return &inodes{rootID: top.attr.ID, byNumber: map[uint64]*inode{top.number: top}, successors: make(map[tree.ID]*inode)}
 }
 
 // numberOf makes inode numbers that last across mounts. It avoids the root's
 // and the one that go-fuse reserves, and those that look negative.
 func numberOf(id tree.ID) uint64 {
 	return max(binary.LittleEndian.Uint64(id[:])&math.MaxInt64, fuse.FUSE_ROOT_ID+1)
+}
+
+// visibleNumber is st_ino. It stays the same when a file moves to a new inode.
+func (t *inodes) visibleNumber(id tree.ID) uint64 {
+	if id == t.rootID {
+		return fuse.FUSE_ROOT_ID
+	}
+	return numberOf(id)
 }
 
 func (t *inodes) get(number uint64) *inode {
@@ -76,20 +90,41 @@ func (t *inodes) remember(parent *inode, name string, node tree.Node) uint64 {
 	attr := node.Stat()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	number := numberOf(attr.ID)
-	n := t.byNumber[number]
-	for ; n != nil && n.attr.ID != attr.ID; n = t.byNumber[number] {
-		number++
-	}
+	n := t.successors[attr.ID]
 	if n == nil {
-		n = &inode{number: number, parent: parent, name: name}
-		_, n.isTensor = node.(*tree.TensorFile)
-		t.byNumber[number] = n
+		n = t.findOrAdd(parent, name, node)
 	}
 	n.attr = attr
 	n.dir, _ = node.(tree.Dir)
 	n.lookups++
-	return number
+	return n.number
+}
+
+func (t *inodes) findOrAdd(parent *inode, name string, node tree.Node) *inode {
+	id, succeeds := node.Stat().ID, false
+	number := numberOf(id)
+	for n := t.byNumber[number]; n != nil; n = t.byNumber[number] {
+		if n.attr.ID == id && !n.retired {
+			return n
+		}
+		succeeds = succeeds || n.attr.ID == id
+		number++
+	}
+	n := &inode{number: number, parent: parent, name: name}
+	_, n.isTensor = node.(*tree.TensorFile)
+	t.byNumber[number] = n
+	if succeeds {
+		// It is where the other opens go, so none of them may be direct.
+		n.opened.paged, t.successors[id] = true, n
+	}
+	return n
+}
+
+// retire makes the next lookup of an inode's node give a new inode.
+func (t *inodes) retire(n *inode) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n.retired = true
 }
 
 func (t *inodes) forget(number, lookups uint64) {
@@ -98,6 +133,9 @@ func (t *inodes) forget(number, lookups uint64) {
 	if n := t.byNumber[number]; n != nil && n.parent != nil {
 		if n.lookups -= min(lookups, n.lookups); n.lookups == 0 {
 			delete(t.byNumber, number)
+			if t.successors[n.attr.ID] == n {
+				delete(t.successors, n.attr.ID)
+			}
 		}
 	}
 }

@@ -14,6 +14,11 @@ type sharing struct {
 	mu      sync.Mutex
 	opens   int32
 	backing int32
+
+	// directOpens counts those of the opens that use direct I/O.
+	directOpens int32
+	// paged is set once the inode has been read through the page cache, or opened for that.
+	wasOpened, paged bool
 }
 
 // share counts an open, and returns the ID of the file that the kernel is to

@@ -91,6 +91,9 @@ func (r *request) end(err error) fuse.Status {
 	if err != nil && r.Err() != nil {
 		errno = syscall.EINTR
 	}
+	if errno == syscall.ESTALE && r.op != opRead {
+		r.fs.refused.add(r.thread)
+	}
 	failed := errno == syscall.EIO || errno == syscall.EACCES || errno == syscall.ESTALE && r.op == opRead
 	switch log := r.fs.opts.Log; {
 	case failed:

@@ -133,14 +133,15 @@ func TestADatanodeStops(t *testing.T) {
 }
 
 func TestReplacedWhileOpen(t *testing.T) {
-	old := newCheckpoint(1, 128, 4)
+	// The tensor is too large to be fetched whole when it is opened.
+	sized := func(seed byte) *checkpoint { return pack(seed, []string{"embed"}, [][]int64{{17 << 10, 1024}}) }
+	old, same := sized(1), sized(2)
 	onEachStore(t, func(t *testing.T, s *site) {
 		s.put("keep", nil)
 		m := s.mount("--metadata-ttl", "100ms", "--cache-size", "4M")
-		for name, next := range map[string]*checkpoint{"same.params": newCheckpoint(2, 128, 4), "shorter.params": newCheckpoint(3, 64, 2), "deleted.params": nil} {
+		for name, next := range map[string]*checkpoint{"same.params": same, "shorter.params": newCheckpoint(3, 64, 2), "deleted.params": nil} {
 			s.put(name, old.data)
 			testkit.Eventually(t, name, func() bool { _, err := os.Stat(m.Path(name)); return err == nil })
-			// The cache is too small for either file to be fetched ahead whole.
 			files := map[*os.File][]byte{open(t, m.Path(name, ".ndfs/source")): old.data, open(t, m.Path(name, "embed.raw")): old.tensors[0].data}
 			for file, want := range files {
 				testkit.Must(t, readPage(t, file, want, 0))

@@ -1,10 +1,23 @@
-// Package cache keeps slow objects in local sparse files, and maps them.
+// Package cache reads slow objects through reused buffers, and keeps them in
+// local sparse files.
+//
+// A fetch receives straight into buffers, and readers borrow from those. The
+// buffers are written to the object's cache file behind the readers, so the disk
+// never slows a first read. What the disk has no room or no time for is not kept.
+// Later reads borrow from a mapping of the cache file.
 //
 // A block is fetched once for all readers in a process. Any number of processes
-// may share a directory; they agree through byte-range locks, which the kernel
-// drops when one dies. Nothing is ever synced: each block has a checksum, which
-// a process checks before it first serves the block. When there is no room,
-// reads go straight to the origin, so a full cache is slow but never wrong.
+// may share a directory. They agree through byte-range locks, which the kernel
+// drops when one dies. Nothing is ever synced: each block has a checksum, which a
+// process checks before it first serves the block from the disk.
+//
+// # Locks
+//
+// Cache.mu guards the buffers, the queue and the state of every File. No disk or
+// store is used under it, and no other lock is taken. The locks of the disk are
+// taken in this order: entry.writing, space.mu, the usage file's lock, and then an
+// evictor's locks on ranges, for which it never waits. entry.mu is held only while
+// a range is locked or unlocked.
 package cache
 
 import (
@@ -23,7 +36,7 @@ import (
 // layoutVersion names the subdirectory, so that no release reads another layout.
 const layoutVersion = "v1"
 
-// errNoRoom makes a read bypass the cache.
+// errNoRoom marks any failure to keep bytes on the disk. No read fails for it.
 var errNoRoom = errors.New("no room in the cache")
 
 // Fetch writes the n bytes at off to w, or fails.
@@ -35,28 +48,46 @@ type Object struct {
 	Key   string
 	Size  int64
 	Fetch Fetch
-	// Whole is for an object that is best fetched in one piece, and whose bytes
-	// are known to be right only when Fetch returns.
+	// RequestBytes, if set, is the size of fetch that a costly origin prefers.
+	RequestBytes int64
+	// Whole is for an object that is computed from others. It is fetched in one
+	// piece, and its bytes are known to be right only when Fetch returns.
 	Whole bool
 }
 
-// Cache is one process's use of a cache directory.
+// Cache is one process's buffers, and its use of a cache directory.
 type Cache struct {
-	dir      string
-	limit    int64
-	prefetch scheduler
+	dir   string
+	limit int64
 
 	once  sync.Once
 	space *space
 	err   error
 	ready atomic.Bool
 
-	hits, misses, bypassed atomic.Int64
+	// computing has a token for each Object.Whole that is fetched ahead.
+	computing chan struct{}
+
+	mu     sync.Mutex
+	pool   pool
+	queues [later + 1][]*job
+	// fetches and writers count those under way. written tells of a writer's end.
+	fetches, writers int
+	written          sync.Cond
+	// dispatching and retrying are set while a goroutine or a timer serves the queues.
+	dispatching, retrying bool
+	closing               bool
+
+	hits, misses, bypassed, uncachedBytes atomic.Int64
 }
 
 // New returns a cache of at most limit bytes, or half the free disk for 0. It
 // does not touch dir until it is needed.
-func New(dir string, limit int64) *Cache { return &Cache{dir: dir, limit: limit} }
+func New(dir string, limit int64) *Cache {
+	c := &Cache{dir: dir, limit: limit, computing: make(chan struct{}, wholeAtOnce)}
+	c.written.L = &c.mu
+	return c
+}
 
 // Prepare creates the directory, and says why if it cannot be used.
 func (c *Cache) Prepare() error {
@@ -83,34 +114,65 @@ func makePrivate(dir string) error {
 	return os.Chmod(dir, 0o700)
 }
 
-// Close releases the directory. Files must be closed first.
+// Holds reports whether n bytes fit in the cache with some room to spare.
+func (c *Cache) Holds(n int64) bool {
+	return c.Prepare() == nil && n <= c.space.capacity.Load()/8*7
+}
+
+// roomy reports whether the cache is so much larger than the buffers that what is
+// fetched ahead stays in it until it is read.
+func (c *Cache) roomy() bool {
+	return c.ready.Load() && c.space.capacity.Load() >= 8*maxBuffers*segmentBytes
+}
+
+// bypass counts bytes that could not be written to the disk.
+func (c *Cache) bypass(n int64) {
+	c.bypassed.Add(1)
+	c.uncachedBytes.Add(n)
+}
+
+// Close waits until what was fetched is written, and releases the directory. Files
+// must be closed first.
 func (c *Cache) Close() error {
+	c.mu.Lock()
+	for c.closing = true; c.writers > 0; {
+		c.written.Wait()
+	}
+	c.trim()
+	c.mu.Unlock()
 	if !c.ready.Swap(false) {
 		return nil
 	}
 	return c.space.close()
 }
 
-// Stats describes a cache. Bytes covers all processes; the counts, which are of
-// reads, cover this one.
+// Stats describes a cache. Bytes covers all processes, and the rest this one.
 type Stats struct {
-	Dir      string  `json:"dir"`
-	Bytes    int64   `json:"bytes"`
-	Limit    int64   `json:"limit"`
-	Hits     int64   `json:"hits"`
-	Misses   int64   `json:"misses"`
-	Bypassed int64   `json:"bypassed"`
-	HitRate  float64 `json:"hit_rate"`
+	Dir   string `json:"dir"`
+	Bytes int64  `json:"bytes"`
+	Limit int64  `json:"limit"`
+	// A hit is a read that did not wait for the origin.
+	Hits    int64   `json:"hits"`
+	Misses  int64   `json:"misses"`
+	HitRate float64 `json:"hit_rate"`
+	// Bypassed counts the writes that the disk had no room for, or that failed.
+	Bypassed int64 `json:"bypassed"`
+	// UncachedBytes were fetched and not kept: those writes, and what the disk was
+	// too slow for.
+	UncachedBytes int64 `json:"uncached_bytes"`
 }
 
 // Stats returns the current figures.
 func (c *Cache) Stats() Stats {
-	stats := Stats{Dir: c.dir, Limit: c.limit, Hits: c.hits.Load(), Misses: c.misses.Load(), Bypassed: c.bypassed.Load()}
+	stats := Stats{
+		Dir: c.dir, Limit: c.limit, Hits: c.hits.Load(), Misses: c.misses.Load(),
+		Bypassed: c.bypassed.Load(), UncachedBytes: c.uncachedBytes.Load(),
+	}
 	if reads := stats.Hits + stats.Misses; reads > 0 {
 		stats.HitRate = float64(stats.Hits) / float64(reads)
 	}
 	if c.ready.Load() {
-		stats.Bytes, stats.Limit = c.space.total(), c.space.limit
+		stats.Bytes, stats.Limit = c.space.usedBytes(), c.space.limit
 	}
 	return stats
 }

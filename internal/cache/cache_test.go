@@ -90,6 +90,7 @@ func (o opened) check(ctx context.Context, off, n int64) error {
 func (o opened) checkAll(t *testing.T) {
 	t.Helper()
 	testkit.Must(t, o.check(t.Context(), 0, int64(len(o.data))))
+	flush(o.cache)
 }
 
 // fetched returns the bytes that work made the origin send.
@@ -99,16 +100,21 @@ func (o *origin) fetched(work func()) int64 {
 	return o.served.Load() - before
 }
 
-// settle waits until nothing announced is left to fetch.
+// settle waits until all that was announced is fetched, and written.
 func settle(c *Cache) {
-	for ; ; time.Sleep(time.Millisecond) {
-		c.prefetch.mu.Lock()
-		workers := c.prefetch.workers
-		c.prefetch.mu.Unlock()
-		if workers == 0 {
-			return
-		}
+	for busy := true; busy; time.Sleep(time.Millisecond) {
+		c.mu.Lock()
+		busy = c.dispatching || c.fetches > 0 || c.writers > 0 || len(c.computing) > 0
+		c.mu.Unlock()
 	}
+}
+
+// flush leaves the bytes on the disk alone.
+func flush(c *Cache) {
+	settle(c)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.trim()
 }
 
 func TestEachBlockIsFetchedOnce(t *testing.T) {
@@ -140,7 +146,7 @@ func TestEachBlockIsFetchedOnce(t *testing.T) {
 
 func TestSizesAtTheEdges(t *testing.T) {
 	c := process(t, t.TempDir(), 64*mib)
-	for seed, size := range []int{0, 1, blockBytes - 1, blockBytes, blockBytes + 1, batchBytes, segmentBytes, segmentBytes + 1} {
+	for seed, size := range []int{0, 1, blockBytes - 1, blockBytes, blockBytes + 1, wholeBatchBytes, segmentBytes, segmentBytes + 1} {
 		for _, whole := range []bool{false, true} {
 			o := newOrigin(byte(seed), size)
 			o.key, o.whole = fmt.Sprint(size, whole), whole

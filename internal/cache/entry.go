@@ -23,11 +23,11 @@ type entry struct {
 	space   *space
 	file    *os.File
 	mapping *mmapio.Mapping
-	// trusted has a bit for each block that this process wrote or checked.
+	// trusted has a bit for each block that this process has checked, or has written
+	// through the page cache.
 	trusted []atomic.Uint64
-	// storing queues the writers of blocks. The kernel admits one at a time too,
-	// but has the others spin.
-	storing sync.Mutex
+	// writing is held while a batch is written.
+	writing sync.Mutex
 
 	mu sync.Mutex
 	// holds counts the users of each locked segment, since the kernel does not.
@@ -102,11 +102,6 @@ func (e *entry) release(blocks span) {
 	_ = e.mapping.Release() // nothing written is relied on without its checksum
 }
 
-// sums is a run of block checksums, as stored.
-type sums []byte
-
-func (s sums) at(i int64) uint32 { return binary.LittleEndian.Uint32(s[i*sumBytes:]) }
-
 func (e *entry) readSums(blocks span) (sums, error) {
 	table := make(sums, blocks.len()*sumBytes)
 	if _, err := e.file.ReadAt(table, e.sumAt(blocks.first)); err != nil {
@@ -144,18 +139,10 @@ func (e *entry) touch(blocks span) error {
 // touchIfIdle is touch for a reader, who must not queue behind writers: only
 // the order of eviction depends on it.
 func (e *entry) touchIfIdle(blocks span) {
-	if e.storing.TryLock() {
-		defer e.storing.Unlock()
+	if e.writing.TryLock() {
+		defer e.writing.Unlock()
 		_ = e.touch(blocks)
 	}
-}
-
-// publish makes written blocks present.
-func (e *entry) publish(first int64, table sums) error {
-	for block := first; block < first+int64(len(table))/sumBytes; block++ {
-		e.trust(block)
-	}
-	return e.write(table, e.sumAt(first))
 }
 
 func (e *entry) write(data []byte, off int64) error {
@@ -165,26 +152,33 @@ func (e *entry) write(data []byte, off int64) error {
 	return nil
 }
 
-func (e *entry) trust(block int64) { e.trusted[block/segmentBlocks].Or(1 << (block % segmentBlocks)) }
-
-func (e *entry) trusts(block int64) bool {
-	return e.trusted[block/segmentBlocks].Load()&(1<<(block%segmentBlocks)) != 0
+func (e *entry) trust(blocks span) {
+	for segment, part := range blocks.bySegment() {
+		e.trusted[segment].Or(uint64(part))
+	}
 }
 
-// audit checks present blocks that another process wrote, forgets those that are
-// damaged, and reports whether all were sound.
-func (e *entry) audit(blocks span, table sums) (sound bool, err error) {
-	sound = true
-	for block := blocks.first; block < blocks.end && err == nil; block++ {
-		switch {
-		case e.trusts(block):
-		case e.sumOf(block) == table.at(block-blocks.first):
-			e.trust(block)
-		default:
-			sound, err = false, e.write(make(sums, sumBytes), e.sumAt(block))
+// check returns those of the wanted blocks that are present and sound. They lie
+// within blocks that the caller holds. A damaged block is marked absent.
+func (e *entry) check(within span, wanted blockSet) blockSet {
+	table, _ := e.readSums(within) // then none counts as present
+	sound := table.present(within.first)
+	unchecked := make(blockSet)
+	for segment := range within.bySegment() {
+		sound.remove(segment, ^wanted[segment])
+		unchecked.add(segment, sound[segment]&^mask(e.trusted[segment].Load()))
+	}
+	for run := range unchecked.runs(within) {
+		for block := run.first; block < run.end; block++ {
+			if one := (span{block, block + 1}); e.sumOf(block) == table.at(block-within.first) {
+				e.trust(one)
+			} else {
+				sound.remove(block/segmentBlocks, one.in(block/segmentBlocks))
+				_ = e.write(make(sums, sumBytes), e.sumAt(block)) // else it is found damaged again
+			}
 		}
 	}
-	return sound, err
+	return sound
 }
 
 var blockBuffers = sync.Pool{New: func() any { return new([blockBytes]byte) }}

@@ -2,32 +2,43 @@ package cache
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"ndfs/internal/extent"
+	"ndfs/internal/memo"
 )
 
 // File is an open object: an extent.Source and an extent.Pinner.
 type File struct {
 	cache  *Cache
 	object Object
-	// entry is nil when the object cannot be cached at all.
+	layout layout
+	// entry is nil when the object cannot be kept on the disk at all.
 	entry *entry
 	// Fetches serve all readers, so they end with the file and not with a read.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// whole runs the one fetch of an Object.Whole.
+	whole          memo.Group[struct{}]
+	wholeAnnounced atomic.Bool
 
-	mu       sync.Mutex
-	flights  map[*flight]struct{}
+	// Cache.mu guards the rest.
+	closed  bool
+	buffers map[int64]*buffer
+	// announced holds the blocks that wait for a fetch. No buffer has or expects them.
+	announced [later + 1]blockSet
+	lastJob   [later + 1]*job
+	// failure is set from a failed fetch until one succeeds. Meanwhile only readers
+	// fetch, and paused covers the announced blocks.
 	failure  error
 	failedAt time.Time
-	// deferred holds announced blocks for which there was no room yet.
-	deferred span
+	paused   [later + 1]span
+	// read holds the blocks that were lent. The counts are of blocks too.
+	read                blockSet
+	firstReads, rereads int64
+	// writing is set while a goroutine writes the file's buffers.
+	writing bool
 }
 
 var (
@@ -37,7 +48,10 @@ var (
 
 // Open returns an object as a source, which works even if the directory does not.
 func (c *Cache) Open(object Object) *File {
-	f := &File{cache: c, object: object, flights: make(map[*flight]struct{})}
+	f := &File{
+		cache: c, object: object, layout: layout(object.Size),
+		buffers: make(map[int64]*buffer), announced: [...]blockSet{{}, {}}, read: make(blockSet),
+	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	if object.Size == 0 || c.Prepare() != nil || object.Whole && object.Size > c.space.limit {
 		return f
@@ -46,128 +60,64 @@ func (c *Cache) Open(object Object) *File {
 	return f
 }
 
-// Close stops all fetching. Loans and pins stay valid.
+// Close stops all fetching. Loans and pins stay valid, and what has been fetched
+// is still written.
 func (f *File) Close() error {
 	f.cancel()
+	f.cache.mu.Lock()
+	f.closed = true
+	clear(f.announced[soon])
+	clear(f.announced[later])
+	for _, b := range f.buffers {
+		b.users++
+		f.cache.release(b) // drops it if it is idle and written
+	}
+	f.cache.startFetching()
+	f.cache.mu.Unlock()
 	if f.entry == nil {
 		return nil
 	}
 	return f.entry.mapping.Release()
 }
 
-// Lend implements extent.Source.
-func (f *File) Lend(ctx context.Context, loan *extent.Loan, off, n int64) error {
-	err := f.lendCached(ctx, loan, off, n)
-	if !errors.Is(err, errNoRoom) {
-		return err
+// Holds reports whether the cache file has the object's first, middle and last
+// blocks, and some between. It is a quick guess at whether it has them all.
+func (f *File) Holds() bool {
+	const samples = 8
+	for i := range int64(samples + 1) {
+		block := (f.layout.blocks() - 1) * i / samples
+		if !f.stored(span{block, block + 1}).has(block) {
+			return false
+		}
 	}
-	f.cache.bypassed.Add(1)
-	if err := f.recentFailure(); err != nil {
-		return err
-	}
-	unfilled := filler(loan.Buffer(n))
-	if err = f.object.Fetch(ctx, &unfilled, off, n); err == nil && len(unfilled) > 0 {
-		err = fmt.Errorf("fetched %d bytes of %d: %w", n-int64(len(unfilled)), n, io.ErrUnexpectedEOF)
-	}
-	if err != nil && ctx.Err() == nil {
-		f.noteFailure(err)
-	}
-	return err
+	return true
 }
 
-// filler is the part of a buffer that is yet to be written. Unlike a
-// bytes.Buffer, it never moves.
-type filler []byte
-
-func (f *filler) Write(p []byte) (int, error) {
-	if len(p) > len(*f) {
-		return 0, errTooLong
+// buffered returns the blocks of a segment that a buffer has or expects. The
+// caller holds Cache.mu.
+func (f *File) buffered(segment int64) mask {
+	if b := f.buffers[segment]; b != nil {
+		return b.filled | b.pending
 	}
-	*f = (*f)[copy(*f, p):]
-	return len(p), nil
+	return 0
 }
 
-func (f *File) lendCached(ctx context.Context, loan *extent.Loan, off, n int64) error {
-	if f.entry == nil {
-		return errNoRoom
-	}
-	blocks := blocksOf(off, n)
-	if err := f.entry.hold(blocks); err != nil {
-		return err
-	}
-	f.resume(blocks)
-	if err := f.require(ctx, blocks); err != nil {
-		f.entry.release(blocks)
-		return err
-	}
-	loan.Add(f.entry.mapping.Bytes()[off : off+n])
-	loan.OnReturn(func() error {
-		f.entry.release(blocks)
+// stored returns those of the blocks that the cache file has just now. It does not
+// check them, or keep them from eviction.
+func (f *File) stored(blocks span) blockSet {
+	if f.entry == nil || f.entry.mapping.Retain() != nil {
 		return nil
-	})
-	return nil
+	}
+	defer f.entry.mapping.Release()      //nolint:errcheck // as in entry.release
+	table, _ := f.entry.readSums(blocks) // then none counts as stored
+	return table.present(blocks.first)
 }
 
-// require waits until held blocks are present and sound.
-func (f *File) require(ctx context.Context, blocks span) error {
-	counter := &f.cache.hits
-	defer func() { counter.Add(1) }()
-	for {
-		table, waits, err := f.demand(blocks)
-		if err != nil || len(waits) > 0 {
-			counter = &f.cache.misses
-		}
-		if err != nil {
-			return err
-		}
-		for _, wait := range waits {
-			if err := wait.flight.await(ctx, wait.end); err != nil {
-				return err
-			}
-		}
-		if len(waits) > 0 {
-			continue
-		}
-		if sound, err := f.entry.audit(blocks, table); err != nil {
-			return err
-		} else if sound {
-			f.entry.touchIfIdle(blocks)
-			return nil
-		}
+// bytesIn returns the size of some blocks of a segment.
+func (f *File) bytesIn(segment int64, blocks mask) int64 {
+	size := blocks.count() * blockBytes
+	if last := f.layout.blocks() - 1; blocks&(span{last, last + 1}).in(segment) != 0 {
+		size -= f.layout.blocks()*blockBytes - f.object.Size
 	}
-}
-
-// Pin implements extent.Pinner.
-func (f *File) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, int64, error) {
-	file, err := f.pin(ctx, pins, off, n)
-	if errors.Is(err, errNoRoom) {
-		err = fmt.Errorf("%w: %w", extent.ErrNotShareable, err)
-	}
-	return file, off, err
-}
-
-func (f *File) pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, error) {
-	if f.entry == nil || n > f.entry.space.capacity.Load() {
-		return nil, errNoRoom
-	}
-	blocks := blocksOf(off, n)
-	if err := f.entry.hold(blocks); err != nil {
-		return nil, err
-	}
-	defer f.entry.release(blocks)
-	f.WillNeed(off, n)
-	for first := blocks.first; first < blocks.end; first += maxChunk {
-		part := span{first, min(first+maxChunk, blocks.end)}
-		f.resume(part)
-		if err := f.require(ctx, part); err != nil {
-			return nil, err
-		}
-	}
-	file, err := pins.File(f, f.entry.mapping.Reopen)
-	if err != nil {
-		return nil, err
-	}
-	// Whole segments, so that the kernel merges neighbouring pins into one lock.
-	segments := blocks.segments()
-	return file, readLock(file, segments.first*segmentBytes, segments.len()*segmentBytes)
+	return size
 }

@@ -3,7 +3,6 @@ package cache
 import (
 	"crypto/sha256"
 	"fmt"
-	"hash/crc32"
 	"strconv"
 	"strings"
 )
@@ -11,7 +10,7 @@ import (
 const (
 	// A block is the unit of fetching: small, so that walking headers is cheap.
 	blockBytes = 16 << 10
-	// A segment is the unit of locking and eviction.
+	// A segment is the unit of buffering, locking and eviction.
 	segmentBlocks = 64
 	segmentBytes  = segmentBlocks * blockBytes
 
@@ -55,20 +54,3 @@ func layoutOf(name string) (layout, bool) {
 	size, err := strconv.ParseInt(digits, 10, 62)
 	return layout(size), err == nil && size >= 0
 }
-
-// span is a half-open run of blocks or of segments.
-type span struct{ first, end int64 }
-
-func blocksOf(off, n int64) span { return span{off / blockBytes, ceilDiv(off+n, blockBytes)} }
-
-func (s span) len() int64 { return max(s.end-s.first, 0) }
-
-// segments returns the segments that a run of blocks touches.
-func (s span) segments() span { return span{s.first / segmentBlocks, ceilDiv(s.end, segmentBlocks)} }
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// checksum is never 0.
-func checksum(data []byte) uint32 { return max(crc32.Checksum(data, castagnoli), 1) }

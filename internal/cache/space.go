@@ -97,11 +97,12 @@ func (s *space) close() error {
 	return s.usage.Close()
 }
 
-// total is used for a caller that holds no lock.
-func (s *space) total() int64 {
+// usedBytes returns the bytes that all processes have cached. It takes s.mu; under
+// that lock, call usedBytesLocked.
+func (s *space) usedBytes() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.used()
+	return s.usedBytesLocked()
 }
 
 func (s *space) locked(work func() error) error {
@@ -114,7 +115,7 @@ func (s *space) locked(work func() error) error {
 	return work()
 }
 
-func (s *space) used() int64 {
+func (s *space) usedBytesLocked() int64 {
 	var total [8]byte
 	if _, err := s.usage.ReadAt(total[:], 0); err != nil {
 		// The directory is new, or a full disk had no block for the total.
@@ -125,7 +126,7 @@ func (s *space) used() int64 {
 }
 
 func (s *space) setUsed(total int64) {
-	// If this fails, used counts afresh.
+	// If this fails, usedBytesLocked counts afresh.
 	_, _ = s.usage.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(total)), 0)
 }
 
@@ -133,7 +134,7 @@ func (s *space) setUsed(total int64) {
 func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
 	n += overhead + n/1024
 	err := s.locked(func() error {
-		used := s.used()
+		used := s.usedBytesLocked()
 		// The margin is for the directory itself.
 		if limit := s.limit - overhead; used+n > limit {
 			if used = s.makeRoom(used, limit, n); used+n > limit {
@@ -142,7 +143,7 @@ func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
 		}
 		err := s.charge(file, used, n, allocate)
 		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-			used = s.used()
+			used = s.usedBytesLocked()
 			s.capacity.Store(used)
 			err = s.charge(file, s.makeRoom(used, used, n), n, allocate)
 		}

@@ -40,6 +40,7 @@ func TestProcessesShareASmallCache(t *testing.T) {
 				off := random.Int64N(size)
 				f.extent().WillNeed(off, 2*mib)
 				err = errors.Join(f.check(t.Context(), off, random.Int64N(min(size-off, mib))+1), withinLimit(c), f.Close())
+				settle(c)
 			}
 			return err
 		})
@@ -55,7 +56,7 @@ func TestALargerObjectStreamsThroughOnce(t *testing.T) {
 	var got bytes.Buffer
 	testkit.Must(t, readahead.Copy(t.Context(), &got, o.in(t, c).extent()))
 	testkit.Must(t, withinLimit(c))
-	if !bytes.Equal(got.Bytes(), o.data) || o.served.Load() > 50*mib || c.Stats().Bypassed > 0 {
+	if !bytes.Equal(got.Bytes(), o.data) || o.served.Load() != 48*mib {
 		t.Errorf("fetched %d bytes for %d, with %+v", o.served.Load(), got.Len(), c.Stats())
 	}
 }
@@ -85,6 +86,8 @@ func TestLoansAndPinsOutliveEviction(t *testing.T) {
 	var loan extent.Loan
 	var pins extent.Pins
 	defer pins.Close()
+	testkit.Must(t, f.check(t.Context(), 0, 2000))
+	flush(c)
 	testkit.Must(t, f.Lend(t.Context(), &loan, 10, 1000))
 	pinned, at, err := f.Pin(t.Context(), &pins, 2*mib+1, 4*mib)
 	testkit.Must(t, err)

@@ -1,111 +1,131 @@
 package cache
 
 import (
-	"encoding/binary"
-	"errors"
-	"io"
+	"maps"
 	"slices"
-	"sync"
 )
 
-// batchBytes is small enough to stay in the processor's cache between the
-// socket, the checksum and the write.
-const batchBytes = 256 << 10
+const (
+	// batchSegments is the most buffers that one write keeps from being reused.
+	batchSegments = 8
+	// A shorter run is not worth a wait for the disk.
+	minDirectBlocks = 16
+)
 
-var batches = sync.Pool{New: func() any { return new([batchBytes]byte) }}
-
-var errTooLong = errors.New("fetched more bytes than were asked for")
-
-// blockWriter stores a flight's bytes, and publishes them a batch at a time or,
-// with atEnd, only when all have come.
-type blockWriter struct {
-	entry  *entry
-	flight *flight
-	atEnd  bool
-
-	batch            *[batchBytes]byte
-	filled           int
-	received, wanted int64
-	// Blocks from published on are written, and have these checksums.
-	published   int64
-	unpublished sums
-}
-
-func newBlockWriter(e *entry, fl *flight, atEnd bool) *blockWriter {
-	_, wanted := e.bytesOf(fl.blocks)
-	return &blockWriter{
-		entry: e, flight: fl, atEnd: atEnd, wanted: wanted,
-		batch: batches.Get().(*[batchBytes]byte), published: fl.blocks.first,
+// writeBehind has newly filled blocks written to the cache file. The caller holds Cache.mu.
+func (f *File) writeBehind(b *buffer, blocks mask) {
+	if blocks == 0 {
+		return
+	}
+	// A writer retains the mapping, which keeps the file open.
+	if f.entry == nil || !f.writing && f.entry.mapping.Retain() != nil {
+		b.rejected |= blocks
+		f.cache.bypass(f.bytesIn(b.segment, blocks))
+		return
+	}
+	b.unwritten |= blocks
+	b.keep = b.keep || f.hasRereaders()
+	if !f.writing {
+		f.writing = true
+		f.cache.writers++
+		go f.writeAll()
 	}
 }
 
-func (w *blockWriter) recycle() { batches.Put(w.batch) }
+// hasRereaders reports whether the file's bytes are mostly read more than once, as
+// by several jobs. One who reads a header twice does not count.
+func (f *File) hasRereaders() bool { return f.rereads > segmentBlocks && f.rereads*3 > f.firstReads }
 
-func (w *blockWriter) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		n := copy(w.batch[w.filled:], rest)
-		if err := w.advance(n); err != nil {
-			return len(p) - len(rest), err
+func (f *File) writeAll() {
+	c := f.cache
+	for more := true; more; {
+		f.entry.writing.Lock()
+		c.mu.Lock()
+		next := f.nextBatch()
+		more = len(next.buffers) > 0
+		f.writing = more
+		c.mu.Unlock()
+		if more {
+			_ = f.write(next) // counted in Stats
 		}
-		rest = rest[n:]
+		f.entry.writing.Unlock()
 	}
-	return len(p), nil
+	_ = f.entry.mapping.Release() // as in entry.release
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writers--
+	c.written.Broadcast()
 }
 
-// ReadFrom spares io.Copy its own buffer, and the copy out of it.
-func (w *blockWriter) ReadFrom(r io.Reader) (total int64, err error) {
-	for {
-		n, readErr := r.Read(w.batch[w.filled:])
-		total += int64(n)
-		if err := w.advance(n); err != nil {
-			return total, err
+// batch is blocks to write, in buffers of which it is a user.
+type batch struct {
+	blocks  blockSet
+	buffers map[int64]*buffer
+	// within covers the blocks.
+	within span
+	// direct lets long runs go around the page cache. That costs the processor no
+	// copy and no new page, but their next reader waits for the disk.
+	direct bool
+}
+
+func newBatch() *batch { return &batch{blocks: make(blockSet), buffers: make(map[int64]*buffer)} }
+
+// add takes over the writing of filled blocks. The caller holds Cache.mu.
+func (w *batch) add(b *buffer, blocks mask) {
+	b.users++
+	b.unwritten &^= blocks
+	w.blocks[b.segment], w.buffers[b.segment] = blocks, b
+	w.within = w.within.hull(span{b.segment * segmentBlocks, (b.segment + 1) * segmentBlocks})
+}
+
+// nextBatch takes unwritten buffers that follow one another. Those to be kept come
+// first, since nothing else frees them. The caller holds Cache.mu.
+func (f *File) nextBatch() *batch {
+	w, segments := newBatch(), slices.Sorted(maps.Keys(f.buffers))
+	for _, keep := range []bool{true, false} {
+		waits := func(segment int64) bool {
+			b := f.buffers[segment]
+			return b != nil && b.unwritten != 0 && b.keep == keep
 		}
-		if errors.Is(readErr, io.EOF) {
-			return total, nil
-		} else if readErr != nil {
-			return total, readErr
+		if i := slices.IndexFunc(segments, waits); i >= 0 {
+			for segment := segments[i]; len(w.buffers) < batchSegments && waits(segment); segment++ {
+				w.add(f.buffers[segment], f.buffers[segment].unwritten)
+			}
+			// At the end, the page cache is the quickest way to be done.
+			w.direct = !keep && !f.closed && !f.cache.closing
+			break
 		}
 	}
+	return w
 }
 
-func (w *blockWriter) advance(n int) error {
-	w.filled += n
-	if w.received += int64(n); w.received > w.wanted {
-		return errTooLong
+// write stores a batch and releases its buffers. The caller holds entry.writing.
+func (f *File) write(w *batch) (err error) {
+	var lost int64
+	for run := range w.blocks.runs(w.within) {
+		off, n := f.layout.bytesOf(run)
+		var pieces [][]byte
+		for segment := range run.bySegment() {
+			piece, _ := w.buffers[segment].bytes(off, n)
+			pieces = append(pieces, piece)
+		}
+		if failed := f.entry.store(run, pieces, w.direct && run.len() >= minDirectBlocks); failed != nil {
+			lost, err = lost+n, failed
+		}
 	}
-	if w.filled < batchBytes {
-		return nil
+	c := f.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil {
+		c.bypass(lost)
+		clear(f.announced[later]) // they would be fetched for nothing
 	}
-	if err := w.store(); err != nil || w.atEnd {
-		return err
+	for segment, b := range w.buffers {
+		if err != nil {
+			b.rejected |= w.blocks[segment]
+		}
+		c.release(b)
 	}
-	return w.publish()
-}
-
-func (w *blockWriter) store() error {
-	data := w.batch[:w.filled]
-	w.filled = 0
-	for block := range slices.Chunk(data, blockBytes) {
-		w.unpublished = binary.LittleEndian.AppendUint32(w.unpublished, checksum(block))
-	}
-	w.entry.storing.Lock()
-	defer w.entry.storing.Unlock()
-	return w.entry.write(data, w.flight.blocks.first*blockBytes+w.received-int64(len(data)))
-}
-
-func (w *blockWriter) publish() error {
-	if err := w.entry.publish(w.published, w.unpublished); err != nil {
-		return err
-	}
-	w.published += int64(len(w.unpublished)) / sumBytes
-	w.unpublished = w.unpublished[:0]
-	w.flight.update(w.published, nil)
-	return nil
-}
-
-func (w *blockWriter) finish() error {
-	if err := w.store(); err != nil {
-		return err
-	}
-	return w.publish()
+	c.startFetching()
+	return err
 }

@@ -3,57 +3,16 @@ package catalog
 import (
 	"archive/zip"
 	"bytes"
-	"context"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"ndfs/format"
 	"ndfs/internal/cache"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/formattest"
-	"ndfs/remote"
 	"ndfs/remote/local"
 )
-
-// emptyStore is a remote store whose listings are slow.
-type emptyStore struct {
-	remote.Store
-	listings int
-}
-
-func (*emptyStore) Stat(context.Context, string) (remote.Info, error) {
-	return remote.Info{}, fs.ErrNotExist
-}
-
-func (s *emptyStore) List(context.Context, string) ([]remote.Info, error) {
-	s.listings++
-	time.Sleep(time.Second)
-	return nil, nil
-}
-
-func (*emptyStore) URL(path string) string { return path }
-
-func (*emptyStore) Close() error { return nil }
-
-func TestMissesShareAScanOfTheirDirectory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := new(emptyStore)
-		c := New(store, cache.New(t.TempDir(), 1<<20), Options{Timeout: 30 * time.Second})
-		defer c.Close()
-		for i := range 100 {
-			if leaders, err := c.Leaders(t.Context(), "/", fmt.Sprint(i)); err != nil || len(leaders) > 0 {
-				t.Fatalf("leaders %v: %v", leaders, err)
-			}
-		}
-		if store.listings != 1 {
-			t.Errorf("%d listings", store.listings)
-		}
-	})
-}
 
 func TestACompressedTensorReadsWithOrWithoutRoom(t *testing.T) {
 	values := testkit.Array{Shape: []int64{1 << 19}}.Bytes()

@@ -40,7 +40,6 @@ type Index struct {
 	// starts has an element for each member.
 	starts []archive.Start
 	memos  sync.Map
-	habit  habit
 }
 
 // newIndex takes its version from files and from any others that it depends on.

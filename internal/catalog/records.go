@@ -21,7 +21,7 @@ import (
 const (
 	// recordBytes estimates what a record costs in an index.
 	recordBytes = 32
-	// This many records, being small, count towards a habit as one tensor does.
+	// This many records, being small, count towards a load as one tensor does.
 	recordsPerTensor = 64
 )
 
@@ -119,15 +119,15 @@ func (r *Records) Record(ctx context.Context, position int) (record recordio.Rec
 	return record, image, err
 }
 
-// OpenedRecord notes that someone is about to read a record, and fetches others
+// NoteOpen notes that someone is about to read a record, and fetches others
 // once that looks like a pass over the data set, in order or shuffled.
-func (r *Records) OpenedRecord(position int, size int64) {
+func (r *Records) NoteOpen(position int, size int64) {
 	if r.catalog.Local() {
 		return
 	}
 	r.ahead.Observe(r.Keys.Offset(position), size)
 	if opens := r.opens.Add(1); opens%recordsPerTensor == 0 {
-		r.Opened(int(opens / recordsPerTensor))
+		r.history().Open(readahead.Range{Offset: r.Keys.Offset(position), Length: size})
 	}
 }
 

@@ -32,9 +32,7 @@ func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
 		if err != nil {
 			return nil, c.withFileName(file, err)
 		}
-		shards, err := inParallel(set.Shards, func(shard string) (remote.Info, error) {
-			return c.statShard(ctx, path.Join(path.Dir(leader), shard))
-		})
+		shards, err := c.statShards(ctx, path.Dir(leader), set.Shards)
 		if err != nil {
 			return nil, c.withFileName(file, err)
 		}
@@ -76,12 +74,36 @@ func (c *Catalog) setOf(ctx context.Context, leader remote.Info) (*formats.Set, 
 	})
 }
 
-func (c *Catalog) statShard(ctx context.Context, name string) (remote.Info, error) {
-	file, err := c.StatFile(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("shard %s is missing: %w", path.Base(name), format.ErrCorrupt)
+// statShards runs at each lookup in a set, so it takes one listing where it can.
+func (c *Catalog) statShards(ctx context.Context, dir string, names []string) ([]remote.Info, error) {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = path.Join(dir, name)
 	}
-	return file, err
+	missing := func(name string) error {
+		return fmt.Errorf("shard %s is missing: %w", path.Base(name), format.ErrCorrupt)
+	}
+	listing, listed, err := c.ListTogether(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	if !listed {
+		return inParallel(paths, func(name string) (remote.Info, error) {
+			file, err := c.StatFile(ctx, name)
+			if errors.Is(err, fs.ErrNotExist) {
+				err = missing(name)
+			}
+			return file, err
+		})
+	}
+	shards := make([]remote.Info, len(paths))
+	for i, name := range paths {
+		var found bool
+		if shards[i], found = objects.Find(listing, name); !found || shards[i].Kind != remote.File {
+			return nil, missing(name)
+		}
+	}
+	return shards, nil
 }
 
 // inParallel returns each input's result, or the error of the first that failed.

@@ -2,6 +2,7 @@ package extent
 
 import (
 	"errors"
+	"os"
 	"runtime/debug"
 	"sync"
 )
@@ -11,12 +12,32 @@ var errFault = errors.New("a mapped file could not be read: it was truncated, or
 
 // Loan is memory borrowed from sources. The zero value is ready to use.
 type Loan struct {
-	pieces  [][]byte
+	pieces [][]byte
+	// places has an element for each piece.
+	places  []Place
 	returns []func() error
 }
 
+// Place is where a piece of memory also lies in a file, for as long as it is lent.
+// Another process can copy it from there. File is nil if there is no such place.
+type Place struct {
+	File   MappedFile
+	Offset int64
+}
+
+// MappedFile is a file that this process has mapped. Values must be comparable.
+type MappedFile interface {
+	// Reopen opens the file read-only. The caller closes it.
+	Reopen() (*os.File, error)
+}
+
 // Add appends memory that stays valid until the loan is returned.
-func (l *Loan) Add(piece []byte) { l.pieces = append(l.pieces, piece) }
+func (l *Loan) Add(piece []byte) { l.AddMapped(piece, nil, 0) }
+
+// AddMapped is Add for memory that maps a file from the offset off.
+func (l *Loan) AddMapped(piece []byte, file MappedFile, off int64) {
+	l.pieces, l.places = append(l.pieces, piece), append(l.places, Place{file, off})
+}
 
 // OnReturn arranges for done to run when the loan is returned. An error from it
 // says that the bytes lent may have been wrong.
@@ -25,6 +46,9 @@ func (l *Loan) OnReturn(done func() error) { l.returns = append(l.returns, done)
 // Pieces returns the memory, for handing to the kernel. It may be a mapping
 // that faults when Go code touches it; Extent.Visit guards against that.
 func (l *Loan) Pieces() [][]byte { return l.pieces }
+
+// Places returns the place of each of the Pieces.
+func (l *Loan) Places() []Place { return l.places }
 
 // Return gives the memory back, and reports whether it was right throughout.
 func (l *Loan) Return() error {

@@ -27,6 +27,8 @@ var manifestSets = SetFormat{
 		cut := len(leader) - len(manifestEnding)
 		return leader[:max(cut, 0)], cut > 0 && strings.EqualFold(leader[cut:], manifestEnding)
 	},
+	starts: []string{".i", ".I"},
+	usual:  manifestEnding,
 	// Other programs write files with this ending too.
 	Leads:     func(head []byte) bool { return bytes.Contains(decodeText(head), []byte(`"weight_map"`)) },
 	HeadBytes: 64 << 10,

@@ -12,6 +12,10 @@ import (
 type SetFormat struct {
 	// nameOf returns the name of the set that a file of this name may lead.
 	nameOf func(leader string) (string, bool)
+	// starts are what follows the set's name in a leader's, up to where spellings
+	// differ. usual, if set, is all that follows in the usual spelling.
+	starts []string
+	usual  string
 	// Leads, if set, must also accept the file's first HeadBytes.
 	Leads     func(head []byte) bool
 	HeadBytes int64
@@ -40,6 +44,28 @@ func SetLedBy(leader string) (string, *SetFormat) {
 		}
 	}
 	return "", nil
+}
+
+// LeaderStarts returns texts such that each leader of the named set starts with one.
+func LeaderStarts(set string) (starts []string) {
+	for _, r := range table {
+		if r.set != nil {
+			for _, start := range r.set.starts {
+				starts = append(starts, set+start)
+			}
+		}
+	}
+	return starts
+}
+
+// UsualLeaders returns those names of leaders that follow from a set's name alone.
+func UsualLeaders(set string) (names []string) {
+	for _, r := range table {
+		if r.set != nil && r.set.usual != "" {
+			names = append(names, set+r.set.usual)
+		}
+	}
+	return names
 }
 
 // Join makes one container of the shards, which are in the order of s.Shards. In

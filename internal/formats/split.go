@@ -25,7 +25,8 @@ var splitGGUFSets = SetFormat{
 		}
 		return parts[1], true
 	},
-	Open: openSplit,
+	starts: []string{"-00001-"},
+	Open:   openSplit,
 }
 
 func openSplit(first string, _ io.ReaderAt, _ int64) (*Set, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"strings"
 	"time"
 
 	"ndfs/internal/memo"
@@ -64,6 +65,10 @@ func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, 
 	}
 	request := a.requests.Join(name, func() (V, error) {
 		reply := answer[V]{asked: time.Now()}
+		if err := a.store.acquire(a.store.ctx, strings.ReplaceAll(name, "\x00", "/")); err != nil {
+			return reply.value, err
+		}
+		defer a.store.release()
 		reply.value, reply.err = a.ask(a.store.ctx, name)
 		if reply.err == nil || errors.Is(reply.err, fs.ErrNotExist) {
 			a.keep(name, reply)

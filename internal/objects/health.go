@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -51,6 +52,9 @@ func (h *health) observe(event retry.Event) {
 	if event.Retry {
 		h.stats.Retries++
 	}
+	if errors.Is(event.Err, context.Canceled) || errors.Is(event.Err, context.DeadlineExceeded) && !errors.Is(event.Err, remote.ErrUnavailable) {
+		return // the caller left, which shows nothing about the store
+	}
 	if !errors.Is(event.Err, remote.ErrUnavailable) {
 		h.lastAnswer, h.failingSince = time.Now(), time.Time{}
 		return
@@ -58,6 +62,13 @@ func (h *health) observe(event retry.Event) {
 	if h.stats.Failures++; h.failingSince.IsZero() {
 		h.failingSince = time.Now()
 	}
+}
+
+// failedSince reports whether requests are failing, and none was answered after t.
+func (h *health) failedSince(t time.Time) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return !h.failingSince.IsZero() && h.lastAnswer.Before(t)
 }
 
 func (h *health) down() bool {

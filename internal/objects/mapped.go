@@ -37,7 +37,7 @@ func (m *mappedFile) Lend(_ context.Context, loan *extent.Loan, off, n int64) er
 		return err
 	}
 	loan.OnReturn(m.endLoan)
-	loan.Add(m.mapping.Bytes()[off : off+n])
+	loan.AddMapped(m.mapping.Bytes()[off:off+n], m.mapping, off)
 	return m.unchanged()
 }
 

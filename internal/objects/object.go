@@ -26,7 +26,7 @@ func (s *Store) Open(file remote.Info) (*Object, error) {
 		if s.Local() {
 			return mapFile(s.disk, file)
 		}
-		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file)}), nil
+		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file), RequestBytes: s.requestBytes}), nil
 	})
 }
 
@@ -92,6 +92,10 @@ func (s *Store) fetcher(file remote.Info) cache.Fetch {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
+		if err := s.acquire(ctx, file.Path); err != nil {
+			return err
+		}
+		defer s.release()
 		body, err := s.store.Read(ctx, file, off, n)
 		if err == nil {
 			defer body.Close()

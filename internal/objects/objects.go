@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"ndfs/internal/cache"
@@ -29,6 +30,9 @@ type localStore interface {
 	Open(file remote.Info) (*os.File, error)
 }
 
+// requestSizer is a store whose reads cost so much to start that it wants large ones.
+type requestSizer interface{ RequestBytes() int64 }
+
 // Store is safe for concurrent use.
 type Store struct {
 	store remote.Store
@@ -36,22 +40,30 @@ type Store struct {
 	disk  localStore
 	cache *cache.Cache
 	opts  Options
+	// requestBytes is 0 for the default.
+	requestBytes int64
 
 	// ctx ends with Close. Requests that several callers share run under it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
+	// requests has a token for each request under way.
+	requests chan struct{}
 	health   health
 	stats    *answers[remote.Info]
 	listings *answers[[]remote.Info]
-	sources  *pool
+	// prefixes is nil unless the store is a prefixLister.
+	prefixes *answers[partialListing]
+	// lastChange is when a read last found that a file had changed.
+	lastChange atomic.Pointer[time.Time]
+	sources    *pool
 }
 
 var errClosed = errors.New("shutting down")
 
 // New takes over a store, and closes it in Close. The cache must outlive it.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
-	s := &Store{store: store, cache: blocks, opts: opts}
+	s := &Store{store: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if disk, ok := store.(localStore); ok {
 		s.disk, s.sources = disk, newPool(localIdleTime)
@@ -61,6 +73,12 @@ func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
 	s.sources = newPool(remoteIdleTime)
 	s.stats = newAnswers(s, s.store.Stat, func(remote.Info) int { return 1 })
 	s.listings = newAnswers(s, s.store.List, func(entries []remote.Info) int { return 1 + len(entries) })
+	if _, ok := store.(prefixLister); ok {
+		s.prefixes = newAnswers(s, s.askPrefix, func(listed partialListing) int { return 1 + len(listed.entries) })
+	}
+	if sized, ok := store.(requestSizer); ok {
+		s.requestBytes = sized.RequestBytes()
+	}
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"ndfs/remote"
 )
@@ -60,6 +61,7 @@ func (s *Store) Invalidate(name string) {
 	if !s.Local() {
 		s.stats.invalidate(name)
 		s.listings.invalidate(path.Dir(name))
+		s.lastChange.Store(new(time.Now()))
 	}
 }
 

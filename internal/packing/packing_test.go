@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"ndfs/internal/errkind"
@@ -16,19 +17,31 @@ import (
 	"ndfs/internal/testkit"
 )
 
-// fileSource can be pinned, unless it is full.
+// fileSource lends in short pieces. They lie in a file, unless it is full.
 type fileSource struct {
-	extent.Source
-	path string
-	full bool
+	content []byte
+	path    string
+	full    bool
 }
 
-func (f *fileSource) Pin(_ context.Context, pins *extent.Pins, off, _ int64) (*os.File, int64, error) {
-	if f.full {
-		return nil, 0, extent.ErrNotShareable
+func (f *fileSource) Lend(_ context.Context, loan *extent.Loan, off, n int64) error {
+	for piece := range slices.Chunk(f.content[off:off+n], 30_001) {
+		if f.full {
+			loan.Add(piece)
+		} else {
+			loan.AddMapped(piece, f, off)
+		}
+		off += int64(len(piece))
 	}
-	file, err := pins.File(f, func() (*os.File, error) { return os.Open(f.path) })
-	return file, off, err
+	return nil
+}
+
+func (*fileSource) WillNeed(_, _ int64) {}
+
+func (f *fileSource) Reopen() (*os.File, error) { return os.Open(f.path) }
+
+func (*fileSource) Pin(context.Context, *extent.Pins, int64, int64) (*os.File, int64, error) {
+	return nil, 0, extent.ErrNotShareable
 }
 
 func TestFeedPutsEveryByteInItsPlace(t *testing.T) {
@@ -50,7 +63,7 @@ func TestFeedPutsEveryByteInItsPlace(t *testing.T) {
 		want = append(append(want, make([]byte, at-int64(len(want)))...), content[off:off+n]...)
 	}
 	for i := range 200 {
-		var source extent.Source = &fileSource{literal.Source, path, i%5 == 0}
+		var source extent.Source = &fileSource{content, path, i%5 == 0}
 		if i%7 == 0 {
 			source = literal.Source
 		}
@@ -98,4 +111,16 @@ func TestFeedNeverEndsEarlyWithoutAnError(t *testing.T) {
 	if _, err := p.add(extent.Extent{Length: math.MaxInt64 / 2}); err == nil {
 		t.Error("a size near overflow was accepted")
 	}
+}
+
+func TestAStoppedRecipientHoldsUpNoOther(t *testing.T) {
+	var p packing
+	_, err := p.add(extent.Bytes(make([]byte, (largeChunks+2)*largeChunkBytes)))
+	testkit.Must(t, err)
+	resume, stopped := make(chan struct{}), make(chan error)
+	go func() { stopped <- p.feed(t.Context(), func([]Range) error { <-resume; return nil }) }()
+	testkit.Eventually(t, "all large chunks to be taken", func() bool { return len(largeInFlight) == largeChunks })
+	testkit.Must(t, p.feed(t.Context(), func([]Range) error { return nil }))
+	close(resume)
+	testkit.Must(t, <-stopped)
 }

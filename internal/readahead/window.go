@@ -1,68 +1,124 @@
-// Package readahead decides what to fetch before it is read. It watches readers,
-// and announces ranges to their extents. The cache does the fetching.
 package readahead
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 
 	"ndfs/internal/extent"
 )
 
-const (
-	firstWindow = 64 << 20
-	maxWindow   = 256 << 20
-	// The kernel's own readahead delivers a sequential reader's requests a
-	// little out of order.
-	reorderSlack = 8 << 20
-	// A run must be this long to count as sequential, and is then announced
-	// windowGrowth times its length ahead.
-	minRun       = 256 << 10
-	windowGrowth = 8
-)
-
-// Window announces what one reader of an extent is likely to read next.
-// It is safe for concurrent use.
+// Window announces what the readers of one open file are likely to read next. It
+// is safe for concurrent use.
 type Window struct {
 	extent extent.Extent
+	// guide, if set, is told of each read, and returns how far the window may reach.
+	guide func(r read) (limit int64)
 
-	mu        sync.Mutex
-	next      int64 // where the current run has reached
-	run       int64 // bytes read in it
-	announced int64 // where announcements have reached
+	mu sync.Mutex
+	// runs holds the one that was used last at the end.
+	runs []run
+	// unasked is how far the kernel may read beyond what a program asked for.
+	unasked int64
+}
+
+// read is a read that is about to happen.
+type read struct {
+	off, n, unasked int64
+	// fromStart says that the program itself has read all that comes before.
+	fromStart bool
+}
+
+// run is reads that follow one another.
+type run struct {
+	start, next int64
+	length      int64 // the bytes read, which may be fewer than next-start
+	announced   int64 // where announcements have reached
 }
 
 // NewWindow returns a window that has announced nothing.
 func NewWindow(e extent.Extent) *Window { return &Window{extent: e} }
 
-// Start announces the beginning of the extent, for a reader known to want it.
-func (r *Window) Start() {
-	r.mu.Lock()
-	r.announced = firstWindow
-	r.mu.Unlock()
-	r.extent.WillNeed(0, firstWindow)
+// Peek announces a little of the start. The rest waits to see how it is read.
+func (w *Window) Peek() { w.start(headBytes, 0) }
+
+// Start announces the start, for a reader who probably wants all that follows.
+func (w *Window) Start() { w.start(firstWindow, 0) }
+
+// StartAll opens the window fully, for a reader who is sure to read everything.
+func (w *Window) StartAll() { w.start(maxWindow, maxWindow) }
+
+func (w *Window) start(announced, credit int64) {
+	w.mu.Lock()
+	w.runs = []run{{length: credit, announced: announced}}
+	w.mu.Unlock()
+	w.extent.WillNeed(0, announced)
 }
 
-// Observe notes a read that is about to happen.
-func (r *Window) Observe(off, n int64) {
-	from, to := r.advance(off, n)
-	r.extent.WillNeed(from, to-from)
+// Observe notes a read that a program is about to make.
+func (w *Window) Observe(off, n int64) { w.observe(off, n, 0) }
+
+// ObservePages notes a read for the page cache. The kernel reads around a fault and
+// ahead of a read, so some of these show no wish of the program's. The size of its
+// requests tells how many.
+func (w *Window) ObservePages(off, n int64) { w.observe(off, n, min(8*n, 2*KernelBytes)) }
+
+func (w *Window) observe(off, n, unasked int64) {
+	w.mu.Lock()
+	w.unasked = max(w.unasked, unasked)
+	r := w.extend(off, n)
+	current := read{off, n, w.unasked, w.unasked == 0 && r.start == 0 && r.length >= r.next}
+	limit := w.extent.Length
+	if w.guide != nil {
+		limit = w.guide(current)
+	}
+	from, to := w.advance(r, limit)
+	w.mu.Unlock()
+	w.extent.WillNeed(from, to-from)
 }
 
-func (r *Window) advance(off, n int64) (from, to int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if slack := min(reorderSlack, r.run+n); off < r.next-slack || off > r.next+slack {
-		r.next, r.run, r.announced = off+n, 0, 0
-		return 0, 0
+// extend adds a read to the run that it follows most closely, or begins a run.
+func (w *Window) extend(off, n int64) *run {
+	found, nearest := run{start: off, next: off}, -1
+	for i, r := range w.runs {
+		distance := abs(off - r.next)
+		if distance <= min(reorderSlack, r.length+n) && (nearest < 0 || distance < abs(off-found.next)) {
+			found, nearest = r, i
+		}
 	}
-	r.next, r.run = max(r.next, off+n), r.run+n
-	window := min(r.run*windowGrowth, maxWindow)
-	// Waiting until a quarter of the window is used keeps requests large.
-	if r.run < minRun || r.announced-r.next > window*3/4 {
-		return 0, 0
+	if nearest >= 0 {
+		w.runs = slices.Delete(w.runs, nearest, nearest+1)
+	} else if len(w.runs) == maxRuns {
+		w.runs = slices.Delete(w.runs, 0, 1)
 	}
-	// Ending at a round offset leaves the next announcement no sliver to begin with.
-	from, r.announced = max(r.announced, r.next), (r.next+window)&^(int64(1)<<bits.Len64(uint64(window/32))-1)
-	return from, r.announced
+	found.next, found.length = max(found.next, off+n), found.length+n
+	w.runs = append(w.runs, found)
+	return &w.runs[len(w.runs)-1]
 }
+
+// advance returns the range that a run has newly earned.
+func (w *Window) advance(r *run, limit int64) (from, to int64) {
+	asked := r.length - w.unasked
+	if asked < minRun {
+		return 0, 0
+	}
+	for _, other := range w.runs {
+		// Another thread has read from there on.
+		if other.start >= r.next && other.length >= minRun {
+			limit = min(limit, other.start)
+		}
+	}
+	from, to = max(r.announced, r.next), min(windowEnd(r.next, asked), limit)
+	r.announced = max(r.announced, to)
+	return from, to
+}
+
+// windowEnd returns how far to announce for a reader at next, who has read so many
+// bytes. It moves in round steps, which keeps requests large.
+func windowEnd(next, read int64) int64 {
+	window := min(read, maxWindow/windowGrowth) * windowGrowth
+	step := int64(1) << bits.Len64(uint64(window/16))
+	return (next + window) / step * step
+}
+
+func abs(n int64) int64 { return max(n, -n) }

@@ -125,8 +125,8 @@ type Handle struct {
 	extent.Extent
 	// Ahead is told of reads that come one by one.
 	Ahead *readahead.Window
-	// Plain is set for a file of the source, as against one that the tree makes.
-	Plain bool
+	// Cached is set for a plain remote file that the cache seems to hold whole.
+	Cached bool
 	// Backing, if set, is a local file that has the same bytes and no others.
 	Backing *os.File
 	// Close releases what the handle holds. Loans stay valid.

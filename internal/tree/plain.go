@@ -3,13 +3,11 @@ package tree
 import (
 	"context"
 	"fmt"
+	"path"
 
+	"ndfs/internal/formats"
 	"ndfs/remote"
 )
-
-// plainHeadBytes is fetched when an ordinary file is opened. The rest waits to
-// see how it is read.
-const plainHeadBytes = 1 << 20
 
 // plainFile is a file of the source, with its own bytes.
 type plainFile struct {
@@ -27,9 +25,15 @@ func (f *plainFile) Open(context.Context) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	object.WillNeed(0, plainHeadBytes)
 	handle := newHandle(object.Extent, object.Close)
-	handle.Plain, handle.Backing = true, object.LocalFile()
+	handle.Backing = object.LocalFile()
+	if cached := object.Cached(); cached != nil {
+		handle.Cached = cached.Holds()
+	}
+	if name := path.Base(f.info.Path); f.tree.namesContainer(name) || formats.HasSharedEnding(name) {
+		handle.Ahead = f.tree.catalog.PlainWindow(f.info, object.Extent)
+	}
+	handle.Ahead.Peek()
 	return handle, nil
 }
 

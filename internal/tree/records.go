@@ -89,7 +89,7 @@ func (r *records) recordFile(ctx context.Context, name string, position int, end
 		header = view.NpyHeader(labelType, part.Size()/labelBytes)
 	}
 	return r.file(r.container.ID, name, header, part.Size(), func(locate view.Locator) extent.Extent {
-		r.index.OpenedRecord(position, whole.Size())
+		r.index.NoteOpen(position, whole.Size())
 		return joinSpans(part, locate)
 	}), nil
 }

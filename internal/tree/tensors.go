@@ -133,7 +133,7 @@ func (f *TensorFile) Open(context.Context) (*Handle, error) {
 	handle, err := startReading(reader, content, err)
 	// A slice says that its reader wants no more than it asks for.
 	if err == nil && slices.Equal(f.tensorView.view.Shape(), ix.Tensors[f.tensorView.position].Shape) {
-		ix.Opened(f.tensorView.position)
+		ix.NoteOpen(f.tensorView.position, handle.Ahead)
 	}
 	return handle, err
 }

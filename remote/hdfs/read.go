@@ -25,6 +25,10 @@ func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.Re
 	return &body{ctx: ctx, store: s, client: c, file: file, left: n}, nil
 }
 
+// RequestBytes is the best size for a read. Each asks the namenode twice and dials a
+// datanode, which then sends more than was asked for.
+func (*store) RequestBytes() int64 { return 16 << 20 }
+
 func (s *store) readError(file remote.Info, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = remote.ErrChanged

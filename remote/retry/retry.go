@@ -89,6 +89,21 @@ func (s *store) List(ctx context.Context, dir string) (entries []remote.Info, er
 	return entries, withPath(s.Store, "list", dir, err)
 }
 
+// ListPrefix passes on to a store that can list a part of a directory.
+func (s *store) ListPrefix(ctx context.Context, dir, prefix string) (entries []remote.Info, complete bool, err error) {
+	lister, ok := s.Store.(interface {
+		ListPrefix(ctx context.Context, dir, prefix string) ([]remote.Info, bool, error)
+	})
+	if !ok {
+		return nil, false, errors.ErrUnsupported
+	}
+	err = newCall(s.opts, "list").run(ctx, func(ctx context.Context) error {
+		entries, complete, err = lister.ListPrefix(ctx, dir, prefix)
+		return err
+	})
+	return entries, complete, withPath(s.Store, "list", dir, err)
+}
+
 func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.ReadCloser, error) {
 	r := &reader{ctx: ctx, store: s.Store, call: newCall(s.opts, "read"), file: file, off: off, end: off + n}
 	if err := r.open(); err != nil {

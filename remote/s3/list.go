@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/url"
 	"slices"
 	"strings"
@@ -76,33 +77,63 @@ func fileInfo(path string, size *int64, modified *time.Time, etag *string) remot
 }
 
 func (s *store) List(ctx context.Context, dir string) ([]remote.Info, error) {
+	found, err := s.list(ctx, dir, "", math.MaxInt)
+	if err == nil && found.keys == 0 && dir != "/" {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		return nil, s.pathError("list", dir, err)
+	}
+	return found.entries, nil
+}
+
+// prefixPages is where ListPrefix gives up.
+const prefixPages = 2
+
+// ListPrefix lists the entries of dir whose names start with prefix, and reports
+// whether it found them all.
+func (s *store) ListPrefix(ctx context.Context, dir, prefix string) ([]remote.Info, bool, error) {
+	if len(keyOf(dir))+len(prefix) >= maxKeyBytes {
+		return nil, true, nil
+	}
+	found, err := s.list(ctx, dir, prefix, prefixPages)
+	if listingRefused(err) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, s.pathError("list", dir, err)
+	}
+	return found.entries, found.complete, nil
+}
+
+type listed struct {
+	entries []remote.Info
+	// keys also counts those that are no entry, such as the marker of an empty folder.
+	keys     int
+	complete bool
+}
+
+func (s *store) list(ctx context.Context, dir, prefix string, maxPages int) (found listed, err error) {
 	parent := strings.TrimSuffix(dir, "/") + "/"
-	exists := dir == "/"
-	var entries []remote.Info
-	for token := (*string)(nil); ; {
-		p, err := s.listPage(ctx, keyOf(parent), pageSize, token)
+	var token *string
+	for pages := 0; pages < maxPages && !found.complete; pages++ {
+		p, err := s.listPage(ctx, keyOf(parent)+prefix, pageSize, token)
 		if err != nil {
-			return nil, s.pathError("list", dir, err)
+			return listed{}, err
 		}
 		for _, entry := range p.entries {
-			exists = true // the entry may be only the marker object of an empty folder
 			if entry, ok := childOf(parent, entry); ok {
-				entries = append(entries, entry)
+				found.entries = append(found.entries, entry)
 			}
 		}
-		if token = p.next; token == nil {
-			break
-		}
-	}
-	if !exists {
-		return nil, s.pathError("list", dir, fs.ErrNotExist)
+		token, found.keys, found.complete = p.next, found.keys+len(p.entries), p.next == nil
 	}
 	// If a prefix and an object have the same name, the prefix sorts first and is
 	// kept.
-	slices.SortFunc(entries, func(a, b remote.Info) int {
+	slices.SortFunc(found.entries, func(a, b remote.Info) int {
 		return cmp.Or(strings.Compare(a.Path, b.Path), cmp.Compare(b.Kind, a.Kind))
 	})
-	return slices.CompactFunc(entries, func(a, b remote.Info) bool { return a.Path == b.Path }), nil
+	found.entries = slices.CompactFunc(found.entries, func(a, b remote.Info) bool { return a.Path == b.Path })
+	return found, nil
 }
 
 // childOf gives a page's entry a clean path. It reports false if the entry's name

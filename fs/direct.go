@@ -1,0 +1,94 @@
+package fs
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"ndfs/internal/tree"
+	"ndfs/remote"
+)
+
+// Direct I/O copies from the daemon straight to the reader. A first read then takes
+// no new page but the reader's own. Later reads and small ones are slower than from
+// the page cache, so only a remote file's first open uses it.
+//
+// A direct open can still be mapped, but each mmap makes the kernel drop all pages
+// of the inode, in every process. So a direct open never shares its inode with an
+// open that uses the page cache: when one comes, the name moves to a new inode.
+
+// directBytes is the size from which a file is worth direct I/O.
+const directBytes = 1 << 20
+
+// wantsDirect is called under s.mu.
+func (f *filesystem) wantsDirect(s *sharing, file *tree.Handle) bool {
+	if file.Length < directBytes || file.Backing != nil && !f.noPassthrough.Load() || s.paged || !f.kernelOffers(fuse.CAP_DIRECT_IO_ALLOW_MMAP) {
+		return false
+	}
+	return f.opts.DirectIO || !f.opts.Local && !s.wasOpened && !file.Cached
+}
+
+// chooseMode counts an open of r's inode, and reports whether it is direct. It
+// fails with remote.ErrChanged, on which the kernel looks the name up and opens
+// again, if the open must go to another inode.
+func (f *filesystem) chooseMode(r *request, file *tree.Handle) (direct bool, err error) {
+	s := &r.inode.opened
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	direct = f.wantsDirect(s, file)
+	// The kernel repeats an open only once.
+	if repeated := f.refused.take(r.thread); !direct && s.directOpens > 0 && !repeated {
+		f.inodes.retire(r.inode)
+		return false, remote.ErrChanged
+	}
+	s.wasOpened = true
+	if direct {
+		s.directOpens++
+	} else {
+		s.paged = true
+	}
+	return direct, nil
+}
+
+// notePages notes that an inode has pages, although it was opened directly.
+func (s *sharing) notePages() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.paged = true
+}
+
+func (s *sharing) closeDirect() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.directOpens--
+}
+
+// refusals remembers the threads that were lately given ESTALE, whose next open is
+// the kernel's second and last try.
+type refusals struct {
+	mu       sync.Mutex
+	byThread map[uint32]time.Time
+}
+
+// refusalLife is far longer than the lookups before a second try can take.
+const refusalLife = 10 * time.Minute
+
+func (r *refusals) add(thread uint32) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byThread == nil {
+		r.byThread = make(map[uint32]time.Time)
+	}
+	maps.DeleteFunc(r.byThread, func(_ uint32, at time.Time) bool { return time.Since(at) > refusalLife })
+	r.byThread[thread] = time.Now()
+}
+
+func (r *refusals) take(thread uint32) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, found := r.byThread[thread]
+	delete(r.byThread, thread)
+	return found
+}

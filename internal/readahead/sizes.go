@@ -1,0 +1,37 @@
+// Package readahead decides what to fetch before it is read. It watches readers,
+// and announces ranges to their extents. The cache does the fetching, under one
+// bound on requests and one on buffers, so an announcement is only a wish.
+package readahead
+
+import "time"
+
+// KernelBytes is the kernel's own readahead on a mount, where that can be set. It
+// keeps several of the largest reads under way for one reader.
+const KernelBytes = 4 << 20
+
+const (
+	// headBytes of a file are announced when nothing is known of its reader.
+	headBytes = 1 << 20
+	// firstWindow is announced for a reader who is known to want the whole file.
+	firstWindow = 64 << 20
+	// maxWindow is the most that is announced ahead of a reader. It is somewhat
+	// less than the cache's buffers, where those bytes wait.
+	maxWindow = 144 << 20
+
+	// A run of reads must be this long to count as sequential. It is then announced
+	// windowGrowth times its length ahead.
+	minRun       = 256 << 10
+	windowGrowth = 16
+	// The kernel delivers a sequential reader's requests a little out of order.
+	reorderSlack = 2 * KernelBytes
+	// maxRuns is how many threads may each read in order through one open file.
+	maxRuns = 32
+
+	// Whoever reads this many tensors of a container, without a long pause, is
+	// taken to want them all.
+	loadTensors = 3
+	loadPause   = 10 * time.Second
+	// A load in no order earns this much more of the container with each further
+	// tensor, so that a look at a few does not fetch a terabyte.
+	keepStep = 1 << 30
+)
