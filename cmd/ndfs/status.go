@@ -74,6 +74,9 @@ func printStatus(out io.Writer, s daemon.Status) error {
 	if s.Cache.Bytes > 0 || s.Store.Requests > 0 {
 		row("cache", "%s of %s in %s, hit rate %.1f%%", text.Size(s.Cache.Bytes), text.Size(s.Cache.Limit), s.Cache.Dir, 100*s.Cache.HitRate)
 	}
+	if s.Cache.UncachedBytes > 0 {
+		row("not cached", "%s, because the disk was slower than the store or had no room", text.Size(s.Cache.UncachedBytes))
+	}
 	for _, staged := range s.Staged {
 		row("staged", "%s, %s", stagedString(staged), stagedState(staged))
 	}

@@ -175,7 +175,7 @@ func (b *directBatch) run(ctx context.Context, progress func(n int64)) error {
 }
 
 func (b *directBatch) read(ctx context.Context, progress func(n int64)) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(cache.Keeping(ctx))
 	group.SetLimit(filesAtOnce)
 	for _, file := range b.files {
 		group.Go(func() error {

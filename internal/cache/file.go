@@ -37,6 +37,8 @@ type File struct {
 	// read holds the blocks that were lent. The counts are of blocks too.
 	read                blockSet
 	firstReads, rereads int64
+	// keepUntil is moved on by each read that is Keeping.
+	keepUntil time.Time
 	// writing is set while a goroutine writes the file's buffers.
 	writing bool
 }

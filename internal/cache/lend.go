@@ -13,18 +13,16 @@ func (f *File) Lend(ctx context.Context, loan *extent.Loan, off, n int64) error 
 	if f.object.Whole {
 		return f.lendWhole(ctx, loan, off, n)
 	}
+	if err := f.keepIfAsked(ctx, blocksOf(off, n)); err != nil {
+		return err
+	}
 	r := f.beginRead(blocksOf(off, n))
 	loan.OnReturn(r.end)
 	if r.findInBuffers() {
 		r.findOnDisk()
 	}
 	err := r.fetchRest(ctx)
-	if r.waited || err != nil {
-		f.cache.misses.Add(1)
-	} else {
-		f.cache.hits.Add(1)
-	}
-	if err != nil {
+	if r.count(err); err != nil {
 		return err
 	}
 	r.markRead(off, n)
@@ -62,6 +60,14 @@ func (r *read) end() error {
 		c.startFetching()
 	}
 	return nil
+}
+
+func (r *read) count(err error) {
+	if r.waited || err != nil {
+		r.file.cache.misses.Add(1)
+	} else {
+		r.file.cache.hits.Add(1)
+	}
 }
 
 // use makes the read a user of a segment's buffer. The caller holds Cache.mu.

@@ -5,12 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"ndfs/internal/extent"
 )
 
 // pinStep is how many blocks Pin waits for and writes at a time.
 const pinStep = batchSegments * segmentBlocks
+
+type keepKey struct{}
+
+// Keeping returns a context for reads whose purpose is to fill the cache. They wait
+// for the disk, however slow it is. Stats.Bypassed counts those that it refused.
+func Keeping(ctx context.Context) context.Context { return context.WithValue(ctx, keepKey{}, true) }
+
+// keepTime is how long after such a read all fetches of the file are for keeping.
+const keepTime = time.Second
+
+// keepIfAsked puts blocks on the disk if ctx is from Keeping, and there is room.
+func (f *File) keepIfAsked(ctx context.Context, blocks span) error {
+	if ctx.Value(keepKey{}) == nil || f.entry == nil || f.entry.hold(blocks) != nil {
+		return nil
+	}
+	defer f.entry.release(blocks)
+	f.cache.mu.Lock()
+	f.keepUntil = time.Now().Add(keepTime)
+	f.cache.mu.Unlock()
+	if err := f.requireOnDisk(ctx, blocks); !errors.Is(err, errNoRoom) {
+		return err
+	}
+	return nil
+}
 
 // Pin implements extent.Pinner. It returns once the cache file has the range.
 func (f *File) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, int64, error) {
@@ -58,8 +83,8 @@ func (f *File) requireOnDisk(ctx context.Context, blocks span) error {
 		f.entry.touchIfIdle(blocks)
 		return nil
 	}
-	f.cache.misses.Add(1)
-	if err := r.fetchRest(ctx); err != nil {
+	err := r.fetchRest(ctx)
+	if r.count(err); err != nil {
 		return err
 	}
 	// Under this lock no batch is half written, so what is absent now is left to write.

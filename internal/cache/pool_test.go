@@ -199,3 +199,16 @@ func (o opened) checkPinned(ctx context.Context, off, n int64) error {
 	}
 	return err
 }
+
+func TestKeepingReadsLeaveNothingUncached(t *testing.T) {
+	dir, o := t.TempDir(), newOrigin(0, large)
+	c := process(t, dir, 4<<30)
+	f := o.in(t, c)
+	f.entry.writing.Lock()
+	time.AfterFunc(500*time.Millisecond, f.entry.writing.Unlock)
+	testkit.Must(t, f.stream(Keeping(t.Context())))
+	testkit.Must(t, o.in(t, process(t, dir, 4<<30)).stream(t.Context()))
+	if stats := c.Stats(); stats.UncachedBytes > 0 || o.served.Load() != large {
+		t.Errorf("fetched %d bytes, with %+v", o.served.Load(), stats)
+	}
+}

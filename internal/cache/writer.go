@@ -24,7 +24,7 @@ func (f *File) writeBehind(b *buffer, blocks mask) {
 		return
 	}
 	b.unwritten |= blocks
-	b.keep = b.keep || f.hasRereaders()
+	b.keep = b.keep || f.hasRereaders() || b.usedAt.Before(f.keepUntil)
 	if !f.writing {
 		f.writing = true
 		f.cache.writers++

@@ -18,7 +18,8 @@ func (d *daemon) serveMetrics() error {
 	m.Gauge("cache_limit_bytes", "The bound on that space.", func() int64 { return blocks().Limit })
 	m.Counter("cache_hits_total", "Reads that found their bytes in the cache.", func() int64 { return blocks().Hits })
 	m.Counter("cache_misses_total", "Reads that waited for a fetch.", func() int64 { return blocks().Misses })
-	m.Counter("cache_bypasses_total", "Reads that went past the cache, because it had no room or could not be used.", func() int64 { return blocks().Bypassed })
+	m.Counter("cache_bypasses_total", "Writes to the cache that found no room, or failed.", func() int64 { return blocks().Bypassed })
+	m.Counter("cache_uncached_bytes_total", "Bytes that were fetched and not kept, because the disk was full, failing or too slow.", func() int64 { return blocks().UncachedBytes })
 	m.Gauge("staged_bytes", "GPU memory that staged tensors take, on all devices.", func() (total int64) {
 		for _, staged := range d.staged() {
 			total += staged.Bytes

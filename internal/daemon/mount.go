@@ -11,11 +11,9 @@ import (
 
 	"ndfs/fs"
 	"ndfs/internal/mount"
+	"ndfs/internal/readahead"
 	"ndfs/internal/stores"
 )
-
-// kernelReadahead keeps several of the largest reads under way for one reader.
-const kernelReadahead = 4 << 20
 
 // MountOptions configure a daemon that has a mount.
 type MountOptions struct {
@@ -90,7 +88,7 @@ func (m *Mounted) attach(ctx context.Context, source stores.Location, dir string
 	if err != nil {
 		return errors.Join(err, m.mount.Leave())
 	}
-	if err := m.mount.SetReadahead(kernelReadahead); err != nil {
+	if err := m.mount.SetReadahead(readahead.KernelBytes); err != nil {
 		d.log.Debug("the kernel's readahead stays as it is", "error", err)
 	}
 	return nil
