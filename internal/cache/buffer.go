@@ -6,12 +6,13 @@ import (
 )
 
 // buffer holds blocks of one segment of a file, each at its own offset. Cache.mu
-// guards all but data. A block's bytes belong to its fetch while it is pending,
-// and never change once it is filled.
+// guards all but data and sums. A block's share of those belongs to its fetch while
+// it is pending, and never changes once it is filled.
 type buffer struct {
 	file    *File
 	segment int64
 	data    []byte
+	sums    [segmentBlocks]uint32
 	// The bytes are in this slot of the arena, or with no arena on the heap.
 	arena *arena
 	slot  int

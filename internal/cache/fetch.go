@@ -126,7 +126,17 @@ func (r *fetch) ReadFrom(body io.Reader) (int64, error) {
 // advance publishes whole blocks. The last waits for end, so that a reply of the
 // wrong length fails its reader.
 func (r *fetch) advance(n int) {
+	// The checksums cost a third as much while the bytes are in the processor's cache.
+	from := (r.off + r.received) / blockBytes
 	r.received += int64(n)
+	for block := from; n > 0 && block < r.blocks.end && r.file.entry != nil; block++ {
+		off, size := r.file.layout.bytesOf(span{block, block + 1})
+		if off+size > r.off+r.received {
+			break
+		}
+		data, _ := r.buffers[0].bytes(off, size)
+		r.buffers[0].sums[block%segmentBlocks] = checksum(data)
+	}
 	if arrived := min(r.blocks.first+r.received/blockBytes, r.blocks.end-1); arrived > r.published {
 		r.file.cache.mu.Lock()
 		defer r.file.cache.mu.Unlock()

@@ -53,16 +53,8 @@ func (c *Cache) bufferOf(f *File, segment int64, now time.Time) *buffer {
 func (c *Cache) newBuffer(now time.Time) *buffer {
 	p := &c.pool
 	if len(p.buffers) >= aheadBuffers {
-		// Dropping what is on the disk loses nothing, so that comes first.
-		oldest := p.oldest(func(b *buffer) bool { return b.unwritten == 0 && b.reusable(now) })
-		if oldest == nil {
-			oldest = p.oldest(func(b *buffer) bool { return b.reusable(now) })
-		}
-		if oldest == nil && len(p.buffers) == maxBuffers {
-			oldest = p.oldest(func(b *buffer) bool { return b.users == 0 })
-		}
-		if oldest != nil {
-			c.drop(oldest)
+		if b := p.cheapest(now); b != nil && (b.reusable(now) || len(p.buffers) == maxBuffers) {
+			c.drop(b)
 		}
 	}
 	if p.arena == nil {
@@ -81,13 +73,26 @@ func (c *Cache) newBuffer(now time.Time) *buffer {
 	return b
 }
 
-func (p *pool) oldest(accept func(*buffer) bool) (oldest *buffer) {
+// cheapest returns the buffer without users that is best given up, or nil.
+func (p *pool) cheapest(now time.Time) (cheapest *buffer) {
+	var lowest int
 	for _, b := range p.buffers {
-		if (oldest == nil || b.usedAt.Before(oldest.usedAt)) && accept(b) {
-			oldest = b
+		var cost int
+		switch {
+		case b.users > 0:
+			continue
+		case !b.reusable(now):
+			cost = 3
+		case b.unread != 0:
+			cost = 2
+		case b.unwritten != 0:
+			cost = 1
+		}
+		if cheapest == nil || cost < lowest || cost == lowest && b.usedAt.Before(cheapest.usedAt) {
+			cheapest, lowest = b, cost
 		}
 	}
-	return oldest
+	return cheapest
 }
 
 // release ends one use of a buffer. The caller then calls startFetching.

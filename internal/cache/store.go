@@ -10,17 +10,13 @@ import (
 
 // store writes a run of blocks and then their checksums, which make them present.
 // The caller holds e.writing, and keeps the file open.
-func (e *entry) store(blocks span, pieces [][]byte, direct bool) error {
+func (e *entry) store(blocks span, pieces [][]byte, table sums, direct bool) error {
 	if err := e.hold(blocks); err != nil {
 		return err
 	}
 	defer e.release(blocks)
 	if err := e.reserve(blocks); err != nil {
 		return err
-	}
-	var table summer
-	for _, piece := range pieces {
-		table.add(piece)
 	}
 	// A direct write is not trusted until it is read back: a stale page of the hole
 	// that it filled can stay in the page cache.
@@ -34,7 +30,7 @@ func (e *entry) store(blocks span, pieces [][]byte, direct bool) error {
 		}
 		e.trust(blocks)
 	}
-	return e.write(table.finish(), e.sumAt(blocks.first))
+	return e.write(table, e.sumAt(blocks.first))
 }
 
 // writeDirect writes around the page cache. It fails on a file system that cannot,

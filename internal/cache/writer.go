@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"encoding/binary"
 	"maps"
 	"slices"
 )
@@ -105,11 +106,15 @@ func (f *File) write(w *batch) (err error) {
 	for run := range w.blocks.runs(w.within) {
 		off, n := f.layout.bytesOf(run)
 		var pieces [][]byte
+		var table sums
+		for block := run.first; block < run.end; block++ {
+			table = binary.LittleEndian.AppendUint32(table, w.buffers[block/segmentBlocks].sums[block%segmentBlocks])
+		}
 		for segment := range run.bySegment() {
 			piece, _ := w.buffers[segment].bytes(off, n)
 			pieces = append(pieces, piece)
 		}
-		if failed := f.entry.store(run, pieces, w.direct && run.len() >= minDirectBlocks); failed != nil {
+		if failed := f.entry.store(run, pieces, table, w.direct && run.len() >= minDirectBlocks); failed != nil {
 			lost, err = lost+n, failed
 		}
 	}
