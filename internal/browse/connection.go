@@ -44,22 +44,32 @@ func (c *connection) close() {
 }
 
 // call waits for the answer however long that takes. result may be nil.
-func (c *connection) call(request call, result any) (a answer, err error) {
+func (c *connection) call(request call, result any) (answer, error) {
+	a, files, err := c.exchange(request, result)
+	if len(files) > 0 { // only an open has one
+		c.buffer = files[0]
+	}
+	return a, err
+}
+
+// exchange is call, but it returns the files that come with the result. The caller
+// closes them, even after an error.
+func (c *connection) exchange(request call, result any) (a answer, files []*os.File, err error) {
 	reply, err := c.caller.Call(request)
 	if err != nil {
-		return a, wire.Unanswered(err)
+		return a, nil, wire.Unanswered(err)
 	}
 	if len(reply.Files) > 1 {
-		c.buffer, reply.Files = reply.Files[1], reply.Files[:1]
+		files, reply.Files = reply.Files[1:], reply.Files[:1]
 	}
 	defer reply.Close()
 	if err := reply.Decode(&a); err != nil {
-		return a, err
+		return a, files, err
 	}
 	if len(reply.Files) > 0 {
-		return a, readResult(reply.Files[0], result)
+		return a, files, readResult(reply.Files[0], result)
 	}
-	return a, a.Err()
+	return a, files, a.Err()
 }
 
 // callOrHangUp is call, but it ends the connection if ctx ends first.

@@ -27,6 +27,7 @@ const (
 	opList     = "list"      // Path; the result is a []sentEntry
 	opOpenFile = "open_file" // Path; the result is an opened, and the buffer comes with it
 	opOpen     = "open"      // the same, for a checkpoint
+	opLayOut   = "lay_out"   // the result is a layout, and its files come with it
 	opRead     = "read"      // Item, Offset, Length and Slot; the daemon fills that slot of the buffer
 	opWillNeed = "will_need" // Item, Offset and Length; it has no answer
 	opAdd      = "add"       // Path, to prefetch; the answer has the totals so far

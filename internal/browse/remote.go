@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"ndfs/format"
 	"ndfs/internal/extent"
@@ -74,7 +75,7 @@ func (r Remote) OpenFile(ctx context.Context) (File, error) {
 
 // Open implements Node.
 func (r Remote) Open(ctx context.Context) (Checkpoint, error) {
-	k := new(remoteCheckpoint)
+	k := &remoteCheckpoint{name: r.Name}
 	var err error
 	if k.connection, err = r.start(ctx, opOpen, &k.opened); err != nil {
 		return nil, err
@@ -102,21 +103,30 @@ func notNil[T any](items []T) []T {
 type remoteCheckpoint struct {
 	connection *connection
 	opened     opened
+	name       string
+	// mapping sets mapped at the first view, since most checkpoints are only listed.
+	mapping sync.Once
+	mapped  mapped
 }
 
 func (k *remoteCheckpoint) Summary() *Summary { return &k.opened.Summary }
-func (k *remoteCheckpoint) Close()            { k.connection.close() }
 
-// Check has nothing to do, since the daemon checks the source after each read.
+func (k *remoteCheckpoint) Close() {
+	k.connection.close()
+	k.mapping.Do(func() {})
+	k.mapped.close()
+}
+
+// Check has nothing to do, since each read checks the source.
 func (k *remoteCheckpoint) Check() error { return nil }
 
 func (k *remoteCheckpoint) Verify(ctx context.Context, progress func(n int64)) error {
 	return k.connection.runJob(ctx, opVerify, progress)
 }
 
-// View applies the operations here only to learn the type and shape. The daemon
-// applies them to the bytes, because a column or a transpose touches a little of
-// many pages, which is cheap only where those pages are mapped.
+// View applies the operations here. Unless the tensor is mapped, that is only to
+// learn the type and shape. The daemon then applies them to the bytes, because a
+// column or a transpose touches a little of many pages.
 func (k *remoteCheckpoint) View(position int, ops []string) (view.View, view.Locator, error) {
 	described := k.opened.Summary.Index.Tensors[position]
 	whole, err := denseTensor(described.Name, array{described.DType, described.Shape})
@@ -125,6 +135,14 @@ func (k *remoteCheckpoint) View(position int, ops []string) (view.View, view.Loc
 	}
 	if err != nil {
 		return view.View{}, nil, err
+	}
+	if k.opened.Local {
+		k.mapping.Do(func() { k.mapped = mapFiles(k.connection, k.name) })
+		if place, ok := k.mapped.tensors[position]; ok {
+			whole.Data, whole.Strides = place.Data, place.Strides
+			v, err := apply(view.Of(&whole), ops)
+			return v, k.mapped.locate, err
+		}
 	}
 	v, err := apply(view.Of(&whole), ops)
 	if err != nil {

@@ -92,16 +92,18 @@ func (s *session) reply(ctx context.Context, number uint32, c call) error {
 	var (
 		a     answer
 		files []*os.File
+		pins  extent.Pins
 	)
+	defer pins.Close()
 	start := time.Now()
 	err := errkind.CatchPanic(func() error {
-		result, err := s.perform(ctx, c, &a)
+		result, more, err := s.perform(ctx, c, &a, &pins)
 		if err != nil || result == nil {
 			return err
 		}
 		file, err := writeResult(result)
 		if err == nil {
-			files = append(files, file)
+			files = append([]*os.File{file}, more...)
 		}
 		return err
 	})
@@ -110,9 +112,7 @@ func (s *session) reply(ctx context.Context, number uint32, c call) error {
 	}
 	path := string(c.Path)
 	if open := s.open.Load(); open != nil {
-		if path = open.path; len(files) > 0 {
-			files = append(files, open.buffer)
-		}
+		path = open.path
 	}
 	if !errors.Is(err, errUnknownCall) { // its name must not become the label of a metric
 		s.Report(ctx, c.Op, path, time.Since(start), err)
@@ -123,11 +123,34 @@ func (s *session) reply(ctx context.Context, number uint32, c call) error {
 
 var errUnknownCall = errors.New("unknown call")
 
-// perform fills in the answer, and returns the result if the call has one.
-func (s *session) perform(ctx context.Context, c call, a *answer) (result any, err error) {
-	if c.Op == opRead {
-		return nil, s.read(ctx, c)
+// perform fills in the answer. If the call has a result, it returns that and the
+// files that go with it, which belong to the session or to pins.
+func (s *session) perform(ctx context.Context, c call, a *answer, pins *extent.Pins) (result any, files []*os.File, err error) {
+	switch c.Op {
+	case opRead:
+		return nil, nil, s.read(ctx, c)
+	case opLayOut:
+		checkpoint, err := s.openCheckpoint()
+		if err != nil || s.Cache.Stats != nil { // a pin on a remote source would fetch it
+			return layout{}, nil, err
+		}
+		return layOut(ctx, checkpoint.(*directCheckpoint).selection, pins)
 	}
+	if result, err = s.change(ctx, c, a); err == nil && (c.Op == opOpen || c.Op == opOpenFile) {
+		files = []*os.File{s.open.Load().buffer}
+	}
+	return result, files, err
+}
+
+func (s *session) openCheckpoint() (Checkpoint, error) {
+	if open := s.open.Load(); open != nil && open.checkpoint != nil {
+		return open.checkpoint, nil
+	}
+	return nil, errors.New("no checkpoint is open")
+}
+
+// change performs the calls that run one at a time.
+func (s *session) change(ctx context.Context, c call, a *answer) (result any, err error) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	node := Direct{Tree: s.Tree, Path: string(c.Path), Name: string(c.Name), Cache: s.Cache}
@@ -152,11 +175,11 @@ func (s *session) perform(ctx context.Context, c call, a *answer) (result any, e
 	case opPrefetch:
 		return nil, s.awaitJob(ctx, s.prefetcher.Run, a)
 	case opVerify:
-		open := s.open.Load()
-		if open == nil || open.checkpoint == nil {
-			return nil, errors.New("no checkpoint is open")
+		checkpoint, err := s.openCheckpoint()
+		if err != nil {
+			return nil, err
 		}
-		return nil, s.awaitJob(ctx, open.checkpoint.Verify, a)
+		return nil, s.awaitJob(ctx, checkpoint.Verify, a)
 	case opStop:
 		s.stopJob()
 		return nil, nil

@@ -18,11 +18,11 @@ type mappedFile struct {
 	file    remote.Info
 }
 
-func mapFile(disk localStore, file remote.Info) (source, error) {
-	opened, err := disk.Open(file)
-	if err != nil {
-		return nil, err
-	}
+// MapFile takes over an open local file, and returns it as a source that is also an
+// io.Closer. Reads fail once the file's size or time differs from those given.
+func MapFile(opened *os.File, file remote.Info) (extent.Source, error) { return mapFile(opened, file) }
+
+func mapFile(opened *os.File, file remote.Info) (source, error) {
 	mapping, err := mmapio.Map(opened, file.Size)
 	if err != nil {
 		return nil, err

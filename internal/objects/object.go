@@ -24,7 +24,11 @@ type Object struct {
 func (s *Store) Open(file remote.Info) (*Object, error) {
 	return s.openSource(Key(file), file.Size, func() (source, error) {
 		if s.Local() {
-			return mapFile(s.disk, file)
+			opened, err := s.disk.Open(file)
+			if err != nil {
+				return nil, err
+			}
+			return mapFile(opened, file)
 		}
 		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file), RequestBytes: s.requestBytes}), nil
 	})
