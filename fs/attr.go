@@ -51,9 +51,10 @@ func (f *filesystem) fillAttr(out *fuse.Attr, attr tree.Attr) time.Duration {
 	return forever
 }
 
-// fillEntry fills out for a node, and counts a lookup that the kernel will forget later.
+// fillEntry fills out for a node, and adds one to its inode's lookup count. The kernel
+// subtracts it later, with Forget.
 func (f *filesystem) fillEntry(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
-	out.NodeId = f.inodes.remember(parent, name, node)
+	out.NodeId = f.inodes.addLookup(parent, name, node)
 	out.SetAttrTimeout(f.fillAttr(&out.Attr, node.Stat()))
 	out.SetEntryTimeout(f.opts.NameTTL)
 }
@@ -74,11 +75,12 @@ func (f *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name stri
 
 func (f *filesystem) Forget(number, lookups uint64) { f.inodes.forget(number, lookups) }
 
-// GetAttr never fails: what has gone keeps the attributes that it had.
+// GetAttr never fails. A node that no longer exists keeps its last attributes.
 func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	r := f.begin("getattr", cancel, &in.InHeader)
 	attr, _ := f.inodes.state(r.inode)
-	// A remote directory's time is refreshed with its name, at no further request.
+	// Refresh the time of a local directory, or of the root. Any other remote directory
+	// is refreshed when its name is looked up again, which saves a request here.
 	if attr.Kind == tree.KindDir && (f.opts.Local || r.inode.parent == nil) {
 		if node, err := r.node(); err == nil {
 			attr = node.Stat()
@@ -88,7 +90,8 @@ func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 	return r.end(nil)
 }
 
-// Access has only execution to refuse. The kernel refuses writes, and other users.
+// Access refuses only the execution of files. The kernel itself refuses writes, and
+// access by other users.
 func (f *filesystem) Access(_ <-chan struct{}, in *fuse.AccessIn) fuse.Status {
 	if attr, _ := f.inodes.state(f.inodes.get(in.NodeId)); in.Mask&unix.X_OK != 0 && attr.Kind == tree.KindFile {
 		return fuse.EACCES

@@ -9,12 +9,15 @@ import (
 	"ndfs/internal/tree"
 )
 
-// dots counts the entries "." and "..", which come first.
-const dots = 2
+// dotEntries is the number of entries that come before the listing: "." and "..".
+const dotEntries = 2
 
-// openDir keeps one listing from the first read to the next rewind, so that an
-// offset is simply a position in it.
+// openDir is a directory handle, which lives from OpenDir to ReleaseDir. It keeps one
+// listing from the first read until a rewind, so an offset is a position in that
+// listing even if the directory changes.
 type openDir struct {
+	// mu guards listing. It is held for a whole request, including any wait for the
+	// store.
 	mu      sync.Mutex
 	listing tree.Listing
 }
@@ -34,15 +37,16 @@ func (f *filesystem) ReadDir(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.
 func (f *filesystem) ReadDirPlus(cancel <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	r := f.begin("readdir", cancel, &in.InHeader)
 	return r.end(f.list(r, in, func(entry fuse.DirEntry, node tree.Node) bool {
-		described := out.AddDirLookupEntry(entry)
-		if described != nil && node != nil {
-			f.fillEntry(described, r.inode, entry.Name, node)
+		entryOut := out.AddDirLookupEntry(entry)
+		if entryOut != nil && node != nil {
+			f.fillEntry(entryOut, r.inode, entry.Name, node)
 		}
-		return described != nil
+		return entryOut != nil
 	}))
 }
 
-// list passes entries to add for as long as it has room.
+// list calls add for each entry from in.Offset on, until add reports that the reply is
+// full.
 func (f *filesystem) list(r *request, in *fuse.ReadIn, add func(fuse.DirEntry, tree.Node) bool) error {
 	open := f.dirs.get(in.Fh)
 	open.mu.Lock()
@@ -54,7 +58,7 @@ func (f *filesystem) list(r *request, in *fuse.ReadIn, add func(fuse.DirEntry, t
 			return err
 		}
 	}
-	for position := in.Offset; position < uint64(open.listing.Len)+dots; position++ {
+	for position := in.Offset; position < uint64(open.listing.Len)+dotEntries; position++ {
 		if !add(entryAt(r.inode, open.listing, int(position))) {
 			break
 		}
@@ -69,7 +73,7 @@ func entryAt(dir *inode, listing tree.Listing, position int) (fuse.DirEntry, tre
 	case 1:
 		return fuse.DirEntry{Name: "..", Mode: modes[tree.KindDir], Ino: cmp.Or(dir.parent, dir).number}, nil
 	}
-	entry := listing.At(position - dots)
+	entry := listing.At(position - dotEntries)
 	if entry.Node == nil {
 		return fuse.DirEntry{Name: entry.Name, Mode: modes[tree.KindFile]}, nil
 	}

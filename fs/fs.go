@@ -1,18 +1,29 @@
-// Package fs serves a tree to the kernel over FUSE. It is a part of the ndfs
-// command, and has no use outside it.
+// Package fs serves a tree to the kernel over FUSE. It is part of the ndfs command,
+// and cannot be used outside it.
 //
 // # Caching
 //
-// A file's inode stands for one version of its bytes, so the kernel may keep its
-// attributes and pages for ever, and nothing is ever invalidated. Only names
-// expire. Opening a file looks its name up again; if that now leads elsewhere
-// the answer is ESTALE, on which the kernel repeats its own lookup and open.
+// A file's inode is one version of its bytes. So the kernel may cache its attributes
+// and pages for ever, and this package never invalidates them. Only names expire. Each
+// open looks the file's name up again. If the name now leads to another version, the
+// open fails with ESTALE, and the kernel repeats its lookup and open.
+//
+// The first open of a large, uncached remote file uses direct I/O; if another open
+// then needs the page cache while a direct one is still open, the name moves to a new
+// inode (see direct.go).
 //
 // # Interrupts
 //
-// The kernel reports every signal to a waiting caller, even a profiler's. Few
-// programs expect EINTR from a file, so a request is given up only when its
-// caller is being stopped. Work shared with other callers goes on regardless.
+// The kernel interrupts a request for any signal to its caller, even a profiler's. Few
+// programs expect EINTR from a file, so a request is cancelled only by a signal that
+// asks the caller to exit. Work that is shared with other callers continues.
+//
+// # Lock order
+//
+// openDir.mu is taken before inodes.mu, and before any lock below package tree.
+// sharing.mu is taken before inodes.mu and refusals.mu. No other lock is taken while
+// inodes.mu, refusals.mu or handles.mu is held. Only openDir.mu is held while waiting
+// for a store.
 package fs
 
 import (
@@ -28,33 +39,35 @@ import (
 	"ndfs/internal/tree"
 )
 
-// MaxRead is the size of the largest read that the kernel is to ask for.
+// MaxRead is the largest read, in bytes, that the kernel may request.
 const MaxRead = 1 << 20
 
-// maxBackground bounds the kernel's readahead requests under way. It is high so
-// that readers who wait for a store do not hold up those who need not.
+// maxBackground limits the kernel's concurrent read-ahead requests. It is high so that
+// requests that wait for a store do not delay requests for cached data.
 const maxBackground = 128
 
 // Options configure Serve.
 type Options struct {
-	// NameTTL is how long the kernel may trust what a name led to.
+	// NameTTL is how long the kernel may cache the result of a lookup.
 	NameTTL time.Duration
-	// Local says that no read waits for a network.
+	// Local is true if the source is on this machine, so no read waits for a network.
 	Local bool
-	// DirectIO keeps reads of all but small files out of the page cache.
+	// DirectIO makes reads bypass the page cache, except for small files.
 	DirectIO bool
-	// Stacked says that local files lie on a file system such as overlayfs.
+	// Stacked is true if the local files are on a stacked file system, such as
+	// overlayfs.
 	Stacked  bool
 	UID, GID uint32
 	// Socket is the path given in the attribute user.ndfs.socket, if any.
 	Socket string
 	Log    *slog.Logger
-	// Observe is told of each operation, and of the bytes that it served.
+	// Observe is called at the end of a request, with the number of bytes that it
+	// served. It is called from many goroutines at once.
 	Observe func(op string, took time.Duration, bytes int64, failed bool)
 }
 
-// filesystem answers the kernel. What it leaves out is answered with ENOSYS,
-// after which the kernel does without.
+// filesystem handles the FUSE requests of one mount. An operation that it does not
+// implement returns ENOSYS, and the kernel then works without it.
 type filesystem struct {
 	fuse.RawFileSystem
 	tree   *tree.Tree
@@ -69,8 +82,10 @@ type filesystem struct {
 	noPassthrough atomic.Bool
 }
 
-// Serve starts answering on a descriptor of /dev/fuse that has just been
-// mounted, and takes it over. The channel is closed once the mount has gone.
+// Serve starts to serve requests in the background. device is a descriptor of
+// /dev/fuse that has just been mounted, and Serve takes ownership of it. The returned
+// channel is closed when the mount has ended. The catalog of t must stay open until
+// then.
 func Serve(device int, t *tree.Tree, root tree.Dir, opts Options) (<-chan struct{}, error) {
 	f := &filesystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), tree: t, opts: opts, device: device, inodes: newInodes(root)}
 	var err error
@@ -101,9 +116,11 @@ func (f *filesystem) mountOptions() *fuse.MountOptions {
 		},
 	}
 	if f.opts.Local {
-		// A remote listing always brings attributes, or ls -l would ask the store for each name.
+		// Let the kernel choose when a listing includes attributes. A remote listing
+		// must always include them, or ls -l would make a request for each name.
 		opts.ExtraCapabilities |= fuse.CAP_READDIRPLUS_AUTO
-		// It splits a large direct read among threads, but makes its caller unkillable.
+		// Let the kernel send the parts of a large direct read in parallel. The caller
+		// cannot be killed while it waits, so this is only for local sources.
 		opts.ExtraCapabilities |= fuse.CAP_ASYNC_DIO
 	}
 	if f.opts.Stacked {
@@ -116,10 +133,10 @@ func (f *filesystem) kernelOffers(capability uint64) bool {
 	return f.server.KernelSettings().Flags64()&capability != 0
 }
 
-// connected reports whether the kernel still wants answers.
+// connected reports whether the FUSE connection is still open.
 func (f *filesystem) connected() bool {
 	polled := []unix.PollFd{{Fd: int32(f.device)}}
-	_, _ = unix.Poll(polled, 0) // after EINTR, the next look will tell
+	_, _ = unix.Poll(polled, 0) // EINTR is harmless, because the caller polls again
 	return polled[0].Revents == 0
 }
 

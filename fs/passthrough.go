@@ -8,21 +8,26 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// sharing is how an inode is open. The kernel wants all who have it open to use
-// the same backing file, or all to use none, so the first decides.
+// sharing is the state that all opens of one inode share. With passthrough, the kernel
+// reads a local backing file without calling the daemon. It requires all opens of an
+// inode to use the same backing file, or all to use none, so the first open decides.
 type sharing struct {
-	mu      sync.Mutex
-	opens   int32
+	// mu guards all the fields. The package comment gives the lock order.
+	mu    sync.Mutex
+	opens int32
+	// backing is the kernel's ID for the backing file, or 0. It is registered at the
+	// first open, and unregistered at the last release.
 	backing int32
 
-	// directOpens counts those of the opens that use direct I/O.
+	// directOpens is how many of the opens use direct I/O.
 	directOpens int32
-	// paged is set once the inode has been read through the page cache, or opened for that.
+	// wasOpened is true after the first open. paged is true once the inode has been
+	// opened for the page cache or read through it. Neither is ever reset.
 	wasOpened, paged bool
 }
 
-// share counts an open, and returns the ID of the file that the kernel is to
-// read by itself, or 0.
+// share counts an open. It returns the ID of the backing file for passthrough, or 0 if
+// the daemon must serve the reads. Each call needs one call of unshare.
 func (f *filesystem) share(s *sharing, file *os.File) int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -38,11 +43,12 @@ func (f *filesystem) share(s *sharing, file *os.File) int32 {
 	return s.backing
 }
 
+// unshare counts a release, and unregisters the backing file after the last one.
 func (f *filesystem) unshare(s *sharing) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.opens--; s.opens == 0 && s.backing != 0 {
-		_ = f.server.UnregisterBackingFd(s.backing) // fails only once the mount has gone
+		_ = f.server.UnregisterBackingFd(s.backing) // fails only after the mount has ended
 		s.backing = 0
 	}
 }

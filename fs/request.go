@@ -17,28 +17,38 @@ import (
 	"ndfs/remote"
 )
 
-// signalPoll is how often an interrupted caller is looked at. The kernel reports
-// only the first signal, so nothing else would tell of a later SIGKILL.
+// signalPoll is how often an interrupted caller's pending signals are checked. The
+// kernel reports only the first signal, so polling is the only way to see a later
+// SIGKILL.
 const signalPoll = 50 * time.Millisecond
 
-// request is one operation on an inode, and the context of its work. Watching
-// for its caller's end starts only when something waits, which few do.
+// request is one operation on an inode, and is also the context.Context for its work.
+// It lives from begin to end, and must not be used after end.
+//
+// Most requests never wait. So the goroutine that watches for signals starts only at
+// the first call of Done.
 type request struct {
 	context.Context
 	fs      *filesystem
 	op      string
 	inode   *inode
 	started time.Time
-	// name is the entry concerned, if not the inode itself.
-	name   string
+	// name is the directory entry that the request is about. It is empty if the request
+	// is about the inode itself.
+	name string
+	// served is the number of bytes in the reply to a read.
 	served int64
 
+	// interrupted is closed when the kernel reports a signal to the calling thread.
 	interrupted <-chan struct{}
 	thread      uint32
-	endedBy     signalSet
-	watching    sync.Once
-	abandoned   chan struct{}
-	isAbandoned atomic.Bool
+	// endedBy is the signals that cancel the request.
+	endedBy signalSet
+	// startWatch creates both channels. watch closes cancelled, and end closes
+	// finished.
+	startWatch  sync.Once
+	cancelled   chan struct{}
+	isCancelled atomic.Bool
 	finished    chan struct{}
 }
 
@@ -50,20 +60,22 @@ func (f *filesystem) begin(op string, interrupted <-chan struct{}, in *fuse.InHe
 }
 
 func (r *request) Err() error {
-	if r.isAbandoned.Load() {
+	if r.isCancelled.Load() {
 		return context.Canceled
 	}
 	return nil
 }
 
 func (r *request) Done() <-chan struct{} {
-	r.watching.Do(func() {
-		r.abandoned, r.finished = make(chan struct{}), make(chan struct{})
+	r.startWatch.Do(func() {
+		r.cancelled, r.finished = make(chan struct{}), make(chan struct{})
 		go r.watch()
 	})
-	return r.abandoned
+	return r.cancelled
 }
 
+// watch waits for an interrupt. It then cancels the request when a signal in endedBy
+// is pending, or the FUSE connection closes. It returns early if the request ends.
 func (r *request) watch() {
 	select {
 	case <-r.interrupted:
@@ -77,14 +89,15 @@ func (r *request) watch() {
 			return
 		}
 	}
-	r.isAbandoned.Store(true)
-	close(r.abandoned)
+	r.isCancelled.Store(true)
+	close(r.cancelled)
 }
 
-// end turns the outcome into the kernel's terms, and logs the cause that an
-// errno cannot carry.
+// end finishes the request, and converts err to a FUSE status. It logs err, because an
+// errno cannot carry the cause. Call it only once.
 func (r *request) end(err error) fuse.Status {
-	if r.watching.Do(func() {}); r.finished != nil {
+	// The empty Do waits for a concurrent call of Done, and prevents a later watcher.
+	if r.startWatch.Do(func() {}); r.finished != nil {
 		close(r.finished)
 	}
 	errno := errnoOf(err)
@@ -109,8 +122,9 @@ func (r *request) end(err error) fuse.Status {
 
 func (r *request) path() string { return path.Join(r.inode.path(), r.name) }
 
-// errnoOf gives EIO for a kind whose errno would blame the caller's arguments,
-// since the kernel has checked those already.
+// errnoOf returns ESTALE, ENOENT or EACCES for those kinds of error, and EIO for all
+// others. An errno such as EINVAL would suggest that the caller's arguments were
+// wrong, but the kernel has already checked them.
 func errnoOf(err error) syscall.Errno {
 	if err == nil {
 		return 0
@@ -121,8 +135,8 @@ func errnoOf(err error) syscall.Errno {
 	return syscall.EIO
 }
 
-// node finds the inode's node again. It fails with remote.ErrChanged if the
-// inode's name now leads to another, or to none.
+// node looks the inode's name up again. It fails with remote.ErrChanged if the name
+// now leads to a different node, or no longer exists.
 func (r *request) node() (tree.Node, error) {
 	if r.inode.parent == nil {
 		return r.fs.tree.Root(r), nil

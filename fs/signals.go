@@ -8,17 +8,20 @@ import (
 	"syscall"
 )
 
-// signalSet has a bit for each signal, as /proc shows them.
+// signalSet is a bit mask of signals, in the format of /proc/PID/status.
 type signalSet uint64
 
 const (
-	// The kernel turns any other signal that will end a process into SIGKILL.
+	// fatalSignals usually end a process. Other fatal signals are not listed, because
+	// the kernel turns them into SIGKILL.
 	fatalSignals signalSet = 1<<(syscall.SIGKILL-1) | 1<<(syscall.SIGQUIT-1) | 1<<(syscall.SIGABRT-1)
-	stopSignals            = fatalSignals | 1<<(syscall.SIGINT-1) | 1<<(syscall.SIGTERM-1)
+	// stopSignals adds the signals that ask a process to exit, but that it may handle.
+	stopSignals = fatalSignals | 1<<(syscall.SIGINT-1) | 1<<(syscall.SIGTERM-1)
 )
 
-// signalled reports whether one of the signals awaits a thread. One that cannot
-// be seen, as in another PID namespace, must be taken to be dying.
+// signalled reports whether one of the signals is pending for a thread and not
+// blocked. It also reports true if the thread's status cannot be read, as for a thread
+// in another PID namespace. Otherwise that thread could not be killed while it waits.
 func signalled(thread uint32, signals signalSet) bool {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
 	if err != nil {

@@ -13,7 +13,8 @@ const (
 	dtypeAttr  = "user.ndfs.dtype"
 	shapeAttr  = "user.ndfs.shape"
 	socketAttr = "user.ndfs.socket"
-	// pathAttr is never listed, so that no copy of a file claims its place.
+	// pathAttr is a file's path in the mount. It is not listed, so that tools do not
+	// copy it to another file, where it would be wrong.
 	pathAttr = "user.ndfs.path"
 )
 
@@ -50,7 +51,8 @@ func (f *filesystem) ListXAttr(_ <-chan struct{}, in *fuse.InHeader, dest []byte
 	return reply(dest, names)
 }
 
-// reply gives the size alone when the value does not fit, as a first call asks.
+// reply copies value to dest, and returns its size. If value does not fit, the status
+// is ERANGE. Callers first pass an empty buffer to learn the size.
 func reply(dest []byte, value string) (uint32, fuse.Status) {
 	if copy(dest, value) < len(value) {
 		return uint32(len(value)), fuse.ERANGE

@@ -19,16 +19,18 @@ import (
 )
 
 const (
-	// tensorBytes estimates what a tensor costs in an index and its derivatives.
+	// tensorBytes estimates the memory for one tensor in an index, including the values
+	// that Memo keeps.
 	tensorBytes = 256
 	// maxAttempts bounds how often a file is parsed again because it was replaced.
 	maxAttempts = 3
 )
 
-// Index is what lies inside one version of a container.
+// Index describes one version of a container. It is shared between goroutines, so
+// callers must not modify it.
 type Index struct {
 	*format.Container
-	// Files are those that spans refer to.
+	// Files are the container's files. Span.File is a position in this slice.
 	Files []remote.Info
 	// Version changes when any file of the container does.
 	Version string
@@ -37,12 +39,14 @@ type Index struct {
 	HoldsRecords bool
 
 	catalog *Catalog
-	// starts has an element for each member.
+	// starts caches where the data of each archive member starts.
 	starts []archive.Start
-	memos  sync.Map
+	// memos holds the results of Memo, by key.
+	memos sync.Map
 }
 
-// newIndex takes its version from files and from any others that it depends on.
+// newIndex returns an index and an estimate of its memory in bytes. Its version covers
+// files and also others, such as a shard set's manifest.
 func (c *Catalog) newIndex(container *format.Container, files []remote.Info, others ...remote.Info) (*Index, int64) {
 	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]archive.Start, len(container.Members))}
 	ix.Version, ix.ModTime = versionOf(append(others, files...))
@@ -63,7 +67,9 @@ func versionOf(files []remote.Info) (version string, modified time.Time) {
 	return strings.Join(versions, "+"), modified
 }
 
-// Memo returns what compute makes of an index, calling it once for each key.
+// Memo calls compute once for each index and key, and keeps the result, even an error,
+// for as long as the index lives. A key must always be used with the same type V.
+// compute may call Memo with another key; the same key would deadlock.
 func Memo[V any](ix *Index, key string, compute func() (V, error)) (V, error) {
 	once, ok := ix.memos.Load(key)
 	if !ok {
@@ -83,8 +89,8 @@ func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
 	})
 }
 
-// retryIfReplaced calls read again when a file changed under it. The failed read
-// has invalidated the old version, so the next call finds the new one.
+// retryIfReplaced calls read again if a file was replaced during the call. The failed
+// read has invalidated the old version, so the next call finds the new one.
 func retryIfReplaced[V any](read func() (V, error)) (value V, err error) {
 	for range maxAttempts {
 		if value, err = read(); !errors.Is(err, remote.ErrChanged) {
@@ -132,7 +138,8 @@ func (c *Catalog) parse(ctx context.Context, file remote.Info) (container *forma
 	return container, false, err
 }
 
-// Parse indexes bytes that are in no store.
+// Parse parses a container from any reader, with the catalog's options. It does not
+// cache the result.
 func (c *Catalog) Parse(name string, file io.ReaderAt, size int64) (*format.Container, error) {
 	return formats.Parse(name, file, size, c.opts.Detect)
 }
@@ -142,9 +149,10 @@ func (c *Catalog) IsContainer(ctx context.Context, file remote.Info) (bool, erro
 	return c.probe(ctx, file, "container", formats.HeadBytes, func(head []byte) bool { return formats.IsContainer(head, file.Size) })
 }
 
-// probe remembers what test says about the first n bytes of a file.
-func (c *Catalog) probe(ctx context.Context, file remote.Info, question string, n int64, test func(head []byte) bool) (bool, error) {
-	return memo.Get(ctx, c.results, objects.Key(file)+question, func(ctx context.Context) (bool, int64, error) {
+// probe calls test on the first n bytes of a file. It caches the result for this
+// version of the file, under a key that identifies the test.
+func (c *Catalog) probe(ctx context.Context, file remote.Info, key string, n int64, test func(head []byte) bool) (bool, error) {
+	return memo.Get(ctx, c.results, objects.Key(file)+key, func(ctx context.Context) (bool, int64, error) {
 		object, err := c.Open(file)
 		if err != nil {
 			return false, 0, err

@@ -12,22 +12,25 @@ import (
 	"ndfs/remote"
 )
 
-// Leaders returns the files in dir that may lead a set of the given name, in order.
-// Any name that does not exist may be a set's, so a miss must stay cheap however
-// large the directory is.
+// Leaders returns, in order, the files in dir that may be the leader of the shard set
+// with the given name. A leader is the file that defines a set: its manifest or its
+// first shard.
+//
+// Every lookup of a missing name calls Leaders, so finding nothing must be cheap even
+// in a very large directory.
 func (c *Catalog) Leaders(ctx context.Context, dir, name string) ([]remote.Info, error) {
 	if !c.ListsPrefixes() {
 		paths, err := c.scannedLeaders(ctx, dir, name)
 		if err != nil {
 			return nil, err
 		}
-		return c.existing(ctx, dir, name, paths)
+		return c.statLeaders(ctx, dir, name, paths)
 	}
 	listed, complete, err := c.ListPrefix(ctx, dir, name)
 	if complete || err != nil {
 		return leadersAmong(listed, name), err
 	}
-	// Too many names start like this one, so ask for longer starts.
+	// Too many names have this prefix. List the longer prefixes that a leader can have.
 	narrower, err := inParallel(formats.LeaderStarts(name), func(start string) ([]remote.Info, error) {
 		listed, _, err := c.ListPrefix(ctx, dir, start)
 		return leadersAmong(listed, name), err
@@ -36,7 +39,7 @@ func (c *Catalog) Leaders(ctx context.Context, dir, name string) ([]remote.Info,
 		slices.SortFunc(leaders, func(a, b remote.Info) int { return strings.Compare(a.Path, b.Path) })
 		return leaders, err
 	}
-	return c.existing(ctx, dir, name, nil)
+	return c.statLeaders(ctx, dir, name, nil)
 }
 
 func leadersAmong(listing []remote.Info, name string) (leaders []remote.Info) {
@@ -50,9 +53,9 @@ func leadersAmong(listing []remote.Info, name string) (leaders []remote.Info) {
 	return leaders
 }
 
-// existing returns those of the paths that are files. It tries the usual leaders'
-// names too, which works where listing is forbidden.
-func (c *Catalog) existing(ctx context.Context, dir, name string, paths []string) (files []remote.Info, err error) {
+// statLeaders returns those of the paths that exist as files. It also tries the usual
+// names of leaders, so that a set is found even where listing is forbidden.
+func (c *Catalog) statLeaders(ctx context.Context, dir, name string, paths []string) (files []remote.Info, err error) {
 	for _, usual := range formats.UsualLeaders(name) {
 		if usual = path.Join(dir, usual); !slices.Contains(paths, usual) {
 			paths = append(slices.Clip(paths), usual)

@@ -13,11 +13,13 @@ import (
 	"ndfs/internal/objects"
 )
 
-// Reader reaches the bytes of an index's spans, and keeps open what they lie in.
-// It is safe for concurrent use.
+// Reader gives the bytes of an index's spans. It opens each file on first use, and
+// keeps it open until Close. It is safe for concurrent use.
 type Reader struct {
 	index *Index
 
+	// mu guards the fields below. It is held while files are opened and closed, but not
+	// while they are read. files is nil after Close.
 	mu       sync.Mutex
 	files    map[int32]*objects.Object
 	inflated []*objects.Derived
@@ -25,15 +27,16 @@ type Reader struct {
 	err      error
 }
 
-// Open returns a reader, which the caller closes.
+// Open returns a reader, which the caller must close.
 func (ix *Index) Open() *Reader { return &Reader{index: ix, files: make(map[int32]*objects.Object)} }
 
-// Locate opens a span's file at once, so that a local one can then be replaced.
-// A failure shows in Check, and in reads of the extent.
+// Locate returns a span's bytes, which may be read until Close. It opens the file now,
+// so a local file stays readable even if a rename replaces it later. If the open
+// fails, Check and reads of the extent return the error.
 func (r *Reader) Locate(span format.Span) extent.Extent {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	whole, err := r.holder(span)
+	whole, err := r.fileOrMember(span)
 	if err != nil {
 		r.err = err
 		return extent.Computed(span.Length, func(context.Context, []byte, int64) error { return err }, nil)
@@ -41,8 +44,9 @@ func (r *Reader) Locate(span format.Span) extent.Extent {
 	return whole.Slice(span.Offset, span.Length)
 }
 
-// holder returns the file or member that a span's offset is within.
-func (r *Reader) holder(span format.Span) (extent.Extent, error) {
+// fileOrMember returns the file or archive member that a span's offset refers to. The
+// caller holds r.mu.
+func (r *Reader) fileOrMember(span format.Span) (extent.Extent, error) {
 	if span.Member == 0 {
 		return r.file(span.File)
 	}
@@ -82,6 +86,7 @@ func (ix *Index) inflated(position int32) *objects.Derived {
 	})
 }
 
+// file returns the bytes of a file, and opens it on first use. The caller holds r.mu.
 func (r *Reader) file(position int32) (extent.Extent, error) {
 	if r.files == nil {
 		return extent.Extent{}, os.ErrClosed
@@ -97,8 +102,9 @@ func (r *Reader) file(position int32) (extent.Extent, error) {
 	return object.Extent, nil
 }
 
-// Check reports whether all that was located could be opened, and no local file
-// has been rewritten since. Call it after reading bytes without a loan.
+// Check returns an error if Locate could not open a file, or if a local file was
+// rewritten in place. Loans check this themselves, so call Check after reading without
+// a loan.
 func (r *Reader) Check() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

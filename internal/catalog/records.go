@@ -19,24 +19,26 @@ import (
 )
 
 const (
-	// recordBytes estimates what a record costs in an index.
+	// recordBytes estimates the memory for one record in an index.
 	recordBytes = 32
-	// This many records, being small, count towards a load as one tensor does.
+	// Records are small, so for prefetching, this many opens of records count as one
+	// open of a tensor.
 	recordsPerTensor = 64
 )
 
-// Records is what lies inside one version of a RecordIO file and of its .idx.
-// The embedded index has those files and no tensors.
+// Records is the index of one version of a RecordIO file and its .idx file. The
+// embedded Index lists those files, and has no tensors.
 type Records struct {
 	*Index
 	Keys *recordio.Index
 
-	// ahead follows reads from record to record, which no one open file sees.
+	// ahead is one read-ahead window for all the records. Each record is opened as a
+	// separate file, so the window of one open file cannot see a sequential pass.
 	ahead *readahead.Window
 	opens atomic.Int64
 }
 
-// Records is Index for a file that holds records.
+// Records returns the index of the current version of a RecordIO file.
 func (c *Catalog) Records(ctx context.Context, name string) (*Records, error) {
 	return retryIfReplaced(func() (*Records, error) {
 		files, err := c.recordFiles(ctx, name)
@@ -72,7 +74,8 @@ func (c *Catalog) recordFiles(ctx context.Context, name string) ([]remote.Info, 
 		if err == nil && idx.Path != name {
 			return []remote.Info{file, idx}, nil
 		}
-		// Positions in place of keys that could not be read would be wrong names.
+		// An .idx may exist but be unreadable. Without it the records would be named by
+		// position and not by key, so fail instead of giving wrong names.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -95,6 +98,8 @@ func (r *Records) readKeys(ctx context.Context, file io.ReaderAt) (err error) {
 	return err
 }
 
+// withFile opens the RecordIO file and calls use. The reader is valid only during that
+// call.
 func (r *Records) withFile(ctx context.Context, use func(file io.ReaderAt) error) error {
 	object, err := r.catalog.Open(r.Files[0])
 	if err != nil {
@@ -104,7 +109,8 @@ func (r *Records) withFile(ctx context.Context, use func(file io.ReaderAt) error
 	return r.catalog.withFileName(r.Files[0], use(object.HeaderReader(ctx)))
 }
 
-// Record locates the record at a position, and its image if it has a header.
+// Record returns the spans of the record at a position. image is nil unless the record
+// has an image header.
 func (r *Records) Record(ctx context.Context, position int) (record recordio.Record, image *recordio.Image, err error) {
 	err = r.withFile(ctx, func(file io.ReaderAt) error {
 		if record, err = r.Keys.Record(file, position); err != nil {
@@ -119,8 +125,8 @@ func (r *Records) Record(ctx context.Context, position int) (record recordio.Rec
 	return record, image, err
 }
 
-// NoteOpen notes that someone is about to read a record, and fetches others
-// once that looks like a pass over the data set, in order or shuffled.
+// NoteOpen notes that a program has opened a record. When the opens look like a pass
+// over the data set, in order or shuffled, it prefetches other records.
 func (r *Records) NoteOpen(position int, size int64) {
 	if r.catalog.Local() {
 		return
@@ -131,6 +137,8 @@ func (r *Records) NoteOpen(position int, size int64) {
 	}
 }
 
+// announce starts to prefetch a range of the RecordIO file. It ignores errors, because
+// a later read will report them.
 func (r *Records) announce(off, n int64) {
 	if object, err := r.catalog.Open(r.Files[0]); err == nil {
 		object.WillNeed(off, n)
@@ -138,8 +146,8 @@ func (r *Records) announce(off, n int64) {
 	}
 }
 
-// EachLabels passes on the labels of those records, from one position up to
-// another, that have an image header. They lie in file.
+// EachLabels calls use with the labels of each record in [from, to) that has an image
+// header. file must read the RecordIO file.
 func (r *Records) EachLabels(ctx context.Context, file io.ReaderAt, from, to int, use func(position int, labels recordio.Record, file io.ReaderAt) error) error {
 	return r.catalog.withFileName(r.Files[0], r.Keys.Walk(file, from, to, func(position int, record recordio.Record, file io.ReaderAt) error {
 		if ctx.Err() != nil {
@@ -153,8 +161,8 @@ func (r *Records) EachLabels(ctx context.Context, file io.ReaderAt, from, to int
 	}))
 }
 
-// LongestLabels returns the most bytes of labels that any record has. The first
-// call reads the start of every record.
+// LongestLabels returns the largest size, in bytes, of any record's labels. The first
+// call reads the start of every record, and the result is cached.
 func (r *Records) LongestLabels(ctx context.Context) (int64, error) {
 	return memo.Get(ctx, r.catalog.results, objects.Key(r.Files[0])+"labels "+r.Version, func(ctx context.Context) (longest, _ int64, err error) {
 		longest, err = r.measureLabels(ctx)
@@ -175,7 +183,8 @@ func (r *Records) measureLabels(ctx context.Context) (longest int64, err error) 
 	return longest, err
 }
 
-// CheckRecords reports the first record that is not where the .idx says.
+// CheckRecords returns an error for the first record that is not at the offset that
+// the .idx gives.
 func (r *Records) CheckRecords(ctx context.Context) error {
 	_, err := r.measureLabels(ctx)
 	return err

@@ -11,8 +11,10 @@ import (
 	"ndfs/internal/objects"
 )
 
-// buildID names this very program. An index is trusted only by the build that
-// made it, so a change to a parser or to its types needs no version raised.
+// buildID identifies this build of the program. A saved index is used only by the
+// build that wrote it, so no format version has to be raised when a parser or its
+// types change. If the program has no build ID, a random one limits reuse to this
+// process.
 var buildID = sync.OnceValue(func() string {
 	if program, err := elf.Open("/proc/self/exe"); err == nil {
 		defer program.Close()
@@ -29,7 +31,8 @@ func (c *Catalog) savedIndexPrefix() []byte {
 	return []byte(buildID() + "\x00" + c.opts.Detect.Format + "\x00")
 }
 
-// savedIndex returns the index that is kept with a cached object.
+// savedIndex returns the index that saveIndex stored in a remote object's cache entry.
+// It reports false if there is none for this build and these options.
 func (c *Catalog) savedIndex(object *objects.Object) (*format.Container, bool) {
 	cached := object.Cached()
 	if cached == nil {
@@ -40,6 +43,8 @@ func (c *Catalog) savedIndex(object *objects.Object) (*format.Container, bool) {
 	return container, ok && gob.NewDecoder(bytes.NewReader(encoded)).Decode(container) == nil
 }
 
+// saveIndex stores an index in a remote object's cache entry, so that another process
+// need not parse the file. A failure costs only another parse.
 func (c *Catalog) saveIndex(object *objects.Object, container *format.Container) {
 	if cached := object.Cached(); cached != nil {
 		if note := bytes.NewBuffer(c.savedIndexPrefix()); gob.NewEncoder(note).Encode(container) == nil {

@@ -57,7 +57,7 @@ func TestMissesShareAScanUntilTheDirectoryChanges(t *testing.T) {
 			t.Errorf("%d listings", store.listings)
 		}
 		store.files, store.modified = []remote.Info{{Path: "/new-00001-of-00002.gguf"}}, time.Now()
-		// The first miss may be answered from the last listing, since the store is so slow.
+		// The store is slow, so the first lookup may still get the old listing.
 		for range 3 {
 			time.Sleep(time.Second)
 			_, _ = c.Leaders(t.Context(), "/", "new")

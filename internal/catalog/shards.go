@@ -17,11 +17,11 @@ import (
 	"ndfs/remote"
 )
 
-// Parallelism bounds the files that are asked about or indexed at once.
+// Parallelism limits how many files one call stats, probes or indexes at once.
 const Parallelism = 32
 
-// SetIndex returns one index for the current versions of all the shards that a
-// file leads. formats.SetLedBy must accept the file's name.
+// SetIndex returns one index for the current versions of all the shards in a leader's
+// set. formats.SetLedBy must accept the leader's name.
 func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
 	return retryIfReplaced(func() (*Index, error) {
 		file, err := c.StatFile(ctx, leader)
@@ -48,7 +48,8 @@ func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
 	})
 }
 
-// LeadsSet reports whether a file that formats.SetLedBy accepts does lead a set.
+// LeadsSet reports whether a file really is the leader of a set. It may read the start
+// of the file. formats.SetLedBy must accept the file's name.
 func (c *Catalog) LeadsSet(ctx context.Context, file remote.Info) (bool, error) {
 	_, kind := formats.SetLedBy(path.Base(file.Path))
 	if kind.Leads == nil {
@@ -74,7 +75,8 @@ func (c *Catalog) setOf(ctx context.Context, leader remote.Info) (*formats.Set, 
 	})
 }
 
-// statShards runs at each lookup in a set, so it takes one listing where it can.
+// statShards returns the current version of each shard. It runs at every lookup in a
+// set, so where possible it uses one listing instead of a stat for each shard.
 func (c *Catalog) statShards(ctx context.Context, dir string, names []string) ([]remote.Info, error) {
 	paths := make([]string, len(names))
 	for i, name := range names {
@@ -106,7 +108,8 @@ func (c *Catalog) statShards(ctx context.Context, dir string, names []string) ([
 	return shards, nil
 }
 
-// inParallel returns each input's result, or the error of the first that failed.
+// inParallel calls work for every input, and waits for all the calls. It returns the
+// results in order, or the error of the first input that failed.
 func inParallel[In, Out any](inputs []In, work func(In) (Out, error)) ([]Out, error) {
 	results, errs := make([]Out, len(inputs)), make([]error, len(inputs))
 	var group errgroup.Group

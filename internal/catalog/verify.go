@@ -8,7 +8,7 @@ import (
 	"ndfs/internal/extent"
 )
 
-// Bytes returns the size of the container's files together.
+// Bytes returns the total size of the container's files.
 func (ix *Index) Bytes() (total int64) {
 	for _, file := range ix.Files {
 		total += file.Size
@@ -16,8 +16,8 @@ func (ix *Index) Bytes() (total int64) {
 	return total
 }
 
-// Verify reads every byte of the container, telling progress of each piece, and
-// then checks each member.
+// Verify reads every byte of the container, and calls progress with the size of each
+// piece. Then it checks each archive member.
 func (ix *Index) Verify(ctx context.Context, progress func(n int64)) error {
 	reader := ix.Open()
 	defer reader.Close()
@@ -37,7 +37,7 @@ func (ix *Index) Verify(ctx context.Context, progress func(n int64)) error {
 	return reader.Check()
 }
 
-// Checksums counts those that Verify checks.
+// Checksums returns the number of checksums that Verify checks.
 func (ix *Index) Checksums() (count int) {
 	for i := range ix.Members {
 		if member := &ix.Members[i]; member.HasCRC32 || member.Codec == format.Gzip {

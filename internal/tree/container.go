@@ -11,36 +11,40 @@ import (
 	"ndfs/remote"
 )
 
-// Container is a file of tensors or records, or a set of shards, as a directory.
+// Container shows a file of tensors or records, or a set of shards, as a directory. It
+// keeps no index and no open file. Each call asks the catalog for the current version.
 type Container struct {
 	Attr
 	tree *Tree
-	// path is the file's, or with isSet that of the file that leads the set.
+	// path is the container's file. If isSet is true, it is the set's leader: the
+	// manifest or the first shard.
 	path  string
 	isSet bool
-	// namedByUser is set when a user's path ends at that file.
+	// namedByUser is true if a user's path named that file itself. It is false if a
+	// folder made the container for one of its entries.
 	namedByUser bool
 }
 
-// contents is what one version of a container holds.
+// contents is the tensors or the records of one version of a container. It keeps the
+// index in memory, so it should not be stored for long.
 type contents interface {
-	// files returns what it is read from.
+	// files returns the source files of the container.
 	files() []remote.Info
 	list() Listing
 	lookup(ctx context.Context, name string) (Node, error)
-	// meta looks up index.json, and whatever else it adds to .ndfs.
+	// meta looks up the entries of .ndfs that need the index, such as index.json.
 	meta(ctx context.Context, parent ID, name string) (Node, error)
 	describe() Description
 	verify(ctx context.Context, progress func(n int64)) error
 }
 
-// URL returns where the container is, as a user would write it.
+// URL returns the container's location, as a user would write it.
 func (c *Container) URL() string { return c.tree.catalog.URL(c.path) }
 
 // IsSet reports whether the container is a set of shards.
 func (c *Container) IsSet() bool { return c.isSet }
 
-// urlOf names something within the container.
+// urlOf returns the URL of an entry in the container, for error messages.
 func (c *Container) urlOf(names ...string) string {
 	dir := c.URL()
 	if c.isSet {
@@ -59,8 +63,8 @@ func (c *Container) contents(ctx context.Context) (contents, error) {
 		return nil, unreadable(err)
 	}
 	if ix.HoldsRecords {
-		held, err := c.records(ctx)
-		return held, unreadable(err)
+		current, err := c.records(ctx)
+		return current, unreadable(err)
 	}
 	return newTensors(c, ix), nil
 }
@@ -68,25 +72,25 @@ func (c *Container) contents(ctx context.Context) (contents, error) {
 // Lookup implements Dir.
 func (c *Container) Lookup(ctx context.Context, name string) (Node, error) {
 	if name == metaName {
-		return c.tree.metaOf(c, c.meta), nil
+		return c.tree.metaDirOf(c, c.meta), nil
 	}
-	held, err := c.contents(ctx)
+	current, err := c.contents(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return held.lookup(ctx, name)
+	return current.lookup(ctx, name)
 }
 
 // List implements Dir.
 func (c *Container) List(ctx context.Context) (Listing, error) {
-	held, err := c.contents(ctx)
+	current, err := c.contents(ctx)
 	if err != nil {
 		return Listing{}, err
 	}
-	return held.list(), nil
+	return current.list(), nil
 }
 
-// Check reports why the container cannot be read.
+// Check returns an error if the container cannot be indexed.
 func (c *Container) Check(ctx context.Context) error {
 	_, err := c.contents(ctx)
 	return err
@@ -94,12 +98,12 @@ func (c *Container) Check(ctx context.Context) error {
 
 // Files returns the container's files, as plain files.
 func (c *Container) Files(ctx context.Context) ([]File, error) {
-	held, err := c.contents(ctx)
+	current, err := c.contents(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var files []File
-	for _, info := range held.files() {
+	for _, info := range current.files() {
 		files = append(files, c.tree.plain(c.ID, info.Path, info))
 	}
 	return files, nil
@@ -113,7 +117,8 @@ func (c *Container) file(ctx context.Context, parent ID, name string) (Node, err
 	return c.tree.plain(parent, name, info), nil
 }
 
-// meta answers for the container's .ndfs. The source never waits for an index.
+// meta looks up a name in the container's .ndfs. It finds "source" without the index,
+// so that the file can be read even when parsing is slow or fails.
 func (c *Container) meta(ctx context.Context, parent ID, name string) (Node, error) {
 	switch {
 	case name == sourceName && !c.isSet:
@@ -121,7 +126,7 @@ func (c *Container) meta(ctx context.Context, parent ID, name string) (Node, err
 	case name == sourceName || name == filesName || name == statusName || strings.HasPrefix(name, "."):
 		return nil, notFound(c.urlOf(metaName, name))
 	}
-	held, err := c.contents(ctx)
+	current, err := c.contents(ctx)
 	switch {
 	case name == errorName && err == nil:
 		return nil, notFound(c.urlOf(metaName, name))
@@ -132,5 +137,5 @@ func (c *Container) meta(ctx context.Context, parent ID, name string) (Node, err
 	case err != nil:
 		return nil, err
 	}
-	return held.meta(ctx, parent, name)
+	return current.meta(ctx, parent, name)
 }

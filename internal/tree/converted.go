@@ -32,7 +32,7 @@ type convertedFile struct {
 	Attr
 	tensors *tensors
 	ext     string
-	// dtype is what floating tensors are cast to, or empty.
+	// dtype is the type that floating-point tensors are cast to, or empty for no cast.
 	dtype string
 }
 
@@ -47,6 +47,7 @@ func (t *tensors) converted(parent ID, name string) (*convertedFile, error) {
 		return nil, errors.New("what follows as@ must be a type, such as bfloat16")
 	}
 	file := &convertedFile{tensors: t, ext: ext, dtype: dtype}
+	// The size depends only on the lengths of the spans, so no file is opened.
 	size, err := catalog.Memo(t.index, name, func() (int64, error) {
 		sized, err := file.layout(func(span format.Span) extent.Extent { return extent.Extent{Length: span.Length} })
 		return sized.Length, err

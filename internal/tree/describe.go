@@ -22,7 +22,7 @@ type Description struct {
 	Tensors []DescribedTensor `json:"tensors"`
 }
 
-// DescribedTensor is a tensor as index.json has it.
+// DescribedTensor is the entry for one tensor in index.json.
 type DescribedTensor struct {
 	Name   string  `json:"name"`
 	File   string  `json:"file"`
@@ -30,11 +30,12 @@ type DescribedTensor struct {
 	Shape  []int64 `json:"shape"`
 	Bytes  int64   `json:"bytes"`
 	SameAs string  `json:"same_as,omitempty"`
-	// Sparse is "row_sparse" or "csr" for a tensor that is stored so.
+	// Sparse is "row_sparse" or "csr" for a sparse tensor, and empty for a dense one.
 	Sparse string `json:"sparse,omitempty"`
 }
 
-// newDescription has no nulls in it.
+// newDescription returns an empty description. Its lists and metadata are not nil, so
+// that they are not encoded as null.
 func newDescription(formatName string) Description {
 	return Description{
 		Version: descriptionVersion, Format: formatName,
@@ -42,7 +43,7 @@ func newDescription(formatName string) Description {
 	}
 }
 
-// JSON returns index.json.
+// JSON returns the text of index.json.
 func (d Description) JSON() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -62,13 +63,14 @@ func (t *tensors) describe() Description {
 		tensor := &t.index.Tensors[i]
 		d.Tensors[i] = DescribedTensor{
 			Name: tensor.Name, File: t.stems.inOrder[i] + listedEnding, DType: tensor.DType.String(),
-			Shape: append([]int64{}, tensor.Shape...), Bytes: tensor.Bytes(), SameAs: tensor.SameAs, Sparse: storageOf(tensor),
+			Shape: append([]int64{}, tensor.Shape...), Bytes: tensor.Bytes(), SameAs: tensor.SameAs, Sparse: sparseFormat(tensor),
 		}
 	}
 	return d
 }
 
-// Describe returns what index.json would say of a selection that is one file.
+// Describe returns the description of a selection whose tensors are all in the named
+// file.
 func (s *Selection) Describe(file string) Description {
 	d := newDescription(s.Format)
 	d.Named = s.Named
@@ -80,7 +82,7 @@ func (s *Selection) Describe(file string) Description {
 	return d
 }
 
-func storageOf(tensor *format.Tensor) string {
+func sparseFormat(tensor *format.Tensor) string {
 	switch {
 	case tensor.Sparse == nil:
 		return ""
@@ -90,7 +92,8 @@ func storageOf(tensor *format.Tensor) string {
 	return "csr"
 }
 
-// indexFile remembers only the size, since the text can be larger than the index.
+// indexFile returns index.json. Only its size is cached. The text is generated at each
+// open, because it can take more memory than the index.
 func (t *tensors) indexFile(parent ID) (Node, error) {
 	content := func() ([]byte, error) { return t.describe().JSON() }
 	size, err := catalog.Memo(t.index, indexName, func() (int, error) {

@@ -21,13 +21,14 @@ type folder struct {
 	Attr
 	tree *Tree
 	path string
-	// raw shows the files as they are.
+	// raw is true under .ndfs/files. There, containers are plain files, and no shard
+	// sets or .ndfs are added.
 	raw bool
 }
 
 func (f *folder) Lookup(ctx context.Context, name string) (Node, error) {
 	if name == metaName && !f.raw {
-		return f.tree.metaOf(f, f.meta), nil
+		return f.tree.metaDirOf(f, f.meta), nil
 	}
 	info, err := f.tree.catalog.Stat(ctx, path.Join(f.path, name))
 	if errors.Is(err, fs.ErrNotExist) && !f.raw {
@@ -50,8 +51,8 @@ func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
 		attr := Attr{ID: f.ID.Child(name, "link to "+info.Target), Kind: KindLink, Size: int64(len(info.Target)), ModTime: info.ModTime}
 		return Link{attr, info.Target}, nil
 	}
-	isContainer := !f.raw && f.tree.namesContainer(name)
-	if f.probes(info) {
+	isContainer := !f.raw && f.tree.isContainerName(name)
+	if f.needsProbe(info) {
 		var err error
 		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil {
 			return nil, unreadable(err)
@@ -63,11 +64,13 @@ func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
 	return f.tree.plain(f.ID, name, info), nil
 }
 
-func (f *folder) probes(info remote.Info) bool {
-	return !f.raw && info.Kind == remote.File && formats.HasSharedEnding(info.Path) && !f.tree.namesContainer(path.Base(info.Path))
+// needsProbe reports whether the file's first bytes must be read to tell if it is a
+// container. That is so when other kinds of file use the same ending.
+func (f *folder) needsProbe(info remote.Info) bool {
+	return !f.raw && info.Kind == remote.File && formats.HasSharedEnding(info.Path) && !f.tree.isContainerName(path.Base(info.Path))
 }
 
-// findSet returns nil if there is no shard set of that name.
+// findSet returns the shard set with that name, or nil if there is none.
 func (f *folder) findSet(ctx context.Context, name string) (Node, error) {
 	infos, err := f.tree.catalog.Leaders(ctx, f.path, name)
 	if err != nil {
@@ -81,6 +84,7 @@ func (f *folder) findSet(ctx context.Context, name string) (Node, error) {
 	return nil, nil
 }
 
+// setLedBy returns the shard set of a leader, or nil if the file leads no set.
 func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) (Node, error) {
 	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); !leads {
 		return nil, unreadable(err)
@@ -88,8 +92,9 @@ func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) 
 	return &Container{Attr: dirAttr(f.ID.Child(name, "set led by "+leader.Path), leader), tree: f.tree, path: leader.Path, isSet: true}, nil
 }
 
-// List probes in parallel. A name whose probe fails is listed without a node,
-// so that looking it up tries again.
+// List probes files in parallel, because each probe may be a request to the store. If
+// a probe fails, the name is listed without a node, so that a later lookup tries
+// again.
 func (f *folder) List(ctx context.Context) (Listing, error) {
 	infos, err := f.tree.catalog.List(ctx, f.path)
 	if err != nil {
@@ -109,7 +114,7 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 			entries[i].Node, _ = f.child(ctx, info)
 			return nil
 		}
-		if f.probes(info) {
+		if f.needsProbe(info) {
 			probes.Go(describe)
 		} else {
 			_ = describe()
@@ -126,7 +131,8 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 	return listingOf(withSets(entries, sets)), context.Cause(ctx)
 }
 
-// setName returns the name of the set that a file may add to a listing.
+// setName returns the name of the shard set that a file may lead. It reports false if
+// there is no such name, or if a real entry already has it.
 func (f *folder) setName(listing []remote.Info, info remote.Info) (string, bool) {
 	name, kind := formats.SetLedBy(path.Base(info.Path))
 	if kind == nil || f.raw || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
@@ -136,6 +142,8 @@ func (f *folder) setName(listing []remote.Info, info remote.Info) (string, bool)
 	return name, !taken
 }
 
+// withSets merges the sets into the sorted entries. If two sets have the same name, it
+// keeps the first.
 func withSets(entries, sets []Entry) []Entry {
 	before := len(entries)
 	entries = append(entries, slices.DeleteFunc(sets, func(set Entry) bool { return set.Node == nil })...)
@@ -146,7 +154,7 @@ func withSets(entries, sets []Entry) []Entry {
 	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Name == b.Name })
 }
 
-// meta answers for the folder's .ndfs.
+// meta looks up a name in the folder's .ndfs.
 func (f *folder) meta(_ context.Context, parent ID, name string) (Node, error) {
 	if name != filesName {
 		return nil, notFound(f.tree.catalog.URL(path.Join(f.path, metaName, name)))

@@ -22,7 +22,7 @@ const (
 	labelsName = "labels.npy"
 )
 
-// metaNames are those that a .ndfs lists, where they exist.
+// metaNames are the names that a .ndfs may list. Each lists only those that it has.
 var metaNames = func() (names []string) {
 	for _, ending := range export.TreeFormats() {
 		names = append(names, "as."+ending)
@@ -30,7 +30,8 @@ var metaNames = func() (names []string) {
 	return append(names, errorName, filesName, indexName, keysName, labelsName, sourceName, statusName)
 }()
 
-// metaDir is a directory's .ndfs, which is never listed and always enterable.
+// metaDir is a directory's .ndfs. Its parent does not list it, but looking it up
+// always succeeds, even in a container that cannot be read.
 type metaDir struct {
 	Attr
 	tree   *Tree
@@ -40,7 +41,7 @@ type metaDir struct {
 
 type metaFinder func(ctx context.Context, parent ID, name string) (Node, error)
 
-func (t *Tree) metaOf(dir Dir, find metaFinder) *metaDir {
+func (t *Tree) metaDirOf(dir Dir, find metaFinder) *metaDir {
 	attr := dir.Stat()
 	atRoot := attr.ID == t.rootID
 	attr.ID = attr.ID.Child(metaName, "")
@@ -50,22 +51,25 @@ func (t *Tree) metaOf(dir Dir, find metaFinder) *metaDir {
 func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 	switch attr := (Attr{ID: m.ID.Child(name, ""), ModTime: m.ModTime}); {
 	case m.atRoot && name == statusName && m.tree.opts.Status != nil:
-		// The size is a hint, for tools that take an empty file's word for it.
+		// The content changes at each open, so the size is only a hint. It is set
+		// because some tools do not read a file whose size is 0.
 		content, err := m.tree.opts.Status()
 		attr.Size, attr.Volatile = int64(len(content)), true
 		return generatedFile{attr, m.tree.opts.Status}, err
 	case m.atRoot && name == filesName && m.tree.root.Kind == remote.File:
 		attr.Kind = KindDir
-		return &ownFolder{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
+		return &filteredFolder{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
 	}
 	return m.find(ctx, m.ID, name)
 }
 
-// List leaves out what cannot be made. The file named error says why.
+// List leaves out entries that do not exist or cannot be read. For a container that
+// cannot be read, the file named "error" gives the reason.
 func (m *metaDir) List(ctx context.Context) (Listing, error) {
 	var entries []Entry
 	for _, name := range metaNames {
-		// Labels exist wherever keys do, but their size takes a read of every record.
+		// labels.npy exists whenever keys.npy does. It is listed without a node, because
+		// finding its size reads every record.
 		if name == labelsName && len(entries) > 0 && entries[len(entries)-1].Name == keysName {
 			entries = append(entries, Entry{Name: name})
 			continue

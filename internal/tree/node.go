@@ -15,44 +15,45 @@ import (
 
 // The kinds of failure that the tree adds to those of stores and formats.
 var (
-	// ErrImpossible marks a name that asks for a view that cannot exist. It is
-	// also an fs.ErrNotExist, but one with a reason that is worth showing.
+	// ErrImpossible means that a name asks for a view that cannot exist. Such an error
+	// also matches fs.ErrNotExist, but its reason should be shown to the user.
 	ErrImpossible = errors.New("impossible view")
-	// ErrUnreadable marks the failure to read what is known to exist. The error
-	// keeps the kind of its cause, and that kind decides the errno.
+	// ErrUnreadable means that something exists but could not be read. Such an error
+	// also matches its cause, and the cause decides the errno.
 	ErrUnreadable = errors.New("unreadable")
 )
 
-// marked adds kinds to an error and leaves its message alone.
-type marked struct {
+// errorWithKinds makes an error match more sentinels in errors.Is, without changing
+// its message.
+type errorWithKinds struct {
 	error
 	kinds []error
 }
 
-func (m marked) Unwrap() []error { return append([]error{m.error}, m.kinds...) }
+func (m errorWithKinds) Unwrap() []error { return append([]error{m.error}, m.kinds...) }
 
 func impossible(subject string, reason error) error {
-	return marked{fmt.Errorf("%s: %w", subject, reason), []error{ErrImpossible, fs.ErrNotExist}}
+	return errorWithKinds{fmt.Errorf("%s: %w", subject, reason), []error{ErrImpossible, fs.ErrNotExist}}
 }
 
-// unreadable adds ErrUnreadable to any error but that of a missing file.
+// unreadable adds ErrUnreadable to err, unless err is nil or fs.ErrNotExist.
 func unreadable(err error) error {
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return marked{err, []error{ErrUnreadable}}
+	return errorWithKinds{err, []error{ErrUnreadable}}
 }
 
 func notFound(subject string) error { return fmt.Errorf("%s: %w", subject, fs.ErrNotExist) }
 
-// ID tells nodes apart. A directory keeps its ID while it exists; a file gets a
-// new one whenever its bytes may differ.
+// ID identifies a node. A directory keeps its ID while it exists. A file gets a new ID
+// whenever its bytes may have changed.
 type ID [16]byte
 
-// Child derives the ID of an entry.
+// Child returns the ID of one version of an entry in the directory id.
 func (id ID) Child(name, version string) ID {
-	var room [256]byte
-	sum := sha256.Sum256(append(append(append(append(room[:0], id[:]...), name...), 0), version...))
+	var buffer [256]byte
+	sum := sha256.Sum256(append(append(append(append(buffer[:0], id[:]...), name...), 0), version...))
 	return ID(sum[:])
 }
 
@@ -72,18 +73,20 @@ type Attr struct {
 	ModTime time.Time
 	Size    int64
 	Kind    Kind
-	// Volatile marks a file that differs at each open, whatever its ID and Size.
+	// Volatile is true for a file whose content may change at each open, even though
+	// its ID stays the same. Its Size is only a hint.
 	Volatile bool
 }
 
-// Stat makes an embedded Attr a Node.
+// Stat returns a. Any type that embeds Attr therefore implements Node.
 func (a Attr) Stat() Attr { return a }
 
-// Node is a Dir, a File or a Link. Only a Dir is meant to be kept: a File may
-// hold on to its container's whole index.
+// Node is a Dir, a File or a Link. A Dir may be stored for a long time. A File should
+// not be, because it may keep its container's whole index in memory.
 type Node interface{ Stat() Attr }
 
-// Dir is a directory. Its answers follow its source as that changes.
+// Dir is a directory. It is not tied to one version: Lookup and List show the source
+// as it changes.
 type Dir interface {
 	Node
 	Lookup(ctx context.Context, name string) (Node, error)
@@ -93,7 +96,8 @@ type Dir interface {
 // File is one version of a file.
 type File interface {
 	Node
-	// Open fails with remote.ErrChanged if that version has gone.
+	// Open fails with remote.ErrChanged if that version no longer exists. The caller
+	// must close the handle.
 	Open(ctx context.Context) (*Handle, error)
 }
 
@@ -103,16 +107,18 @@ type Link struct {
 	Target string
 }
 
-// Listing is a directory's entries at one moment, each made when it is wanted.
+// Listing is a directory's entries at one moment. At may build an entry on demand, so
+// a listing can keep its container's index in memory.
 type Listing struct {
 	Len int
 	At  func(i int) Entry
 }
 
-// Entry is a listed name.
+// Entry is one name in a listing.
 type Entry struct {
 	Name string
-	// Node is nil for a file that would take a read to describe. Lookup does that.
+	// Node is nil if finding its attributes needs a read, or has failed. Use Lookup to
+	// get it.
 	Node Node
 }
 
@@ -120,16 +126,19 @@ func listingOf(entries []Entry) Listing {
 	return Listing{len(entries), func(i int) Entry { return entries[i] }}
 }
 
-// Handle is an open file.
+// Handle is one version of a file, open for reading until Close.
 type Handle struct {
 	extent.Extent
-	// Ahead is told of reads that come one by one.
+	// Ahead is the read-ahead window. A caller that reads piece by piece reports each
+	// read to it.
 	Ahead *readahead.Window
-	// Cached is set for a plain remote file that the cache seems to hold whole.
+	// Cached is true for a plain remote file that was probably all in the cache when it
+	// was opened.
 	Cached bool
-	// Backing, if set, is a local file that has the same bytes and no others.
+	// Backing, if not nil, is a local file with exactly the same bytes. It is open
+	// until Close, and the caller must not close it.
 	Backing *os.File
-	// Close releases what the handle holds. Loans stay valid.
+	// Close releases the handle's files. Loans that were already taken stay valid.
 	Close func()
 }
 
@@ -137,7 +146,7 @@ func newHandle(content extent.Extent, release func()) *Handle {
 	return &Handle{Extent: content, Ahead: readahead.NewWindow(content), Close: release}
 }
 
-// generatedFile is a file whose bytes are made, in memory, when it is opened.
+// generatedFile is a file whose bytes are generated in memory at each open.
 type generatedFile struct {
 	Attr
 	content func() ([]byte, error)

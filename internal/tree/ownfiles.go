@@ -9,29 +9,32 @@ import (
 	"strings"
 )
 
-// ownFolder is .ndfs/files for the tree of a single file, or a directory in it.
-// It shows that file and those that its container needs, but no neighbours.
-type ownFolder struct{ folder }
+// filteredFolder is .ndfs/files, or a directory in it, when the tree's root is a
+// single file. It shows only that file and the other files of its container. The rest
+// of the source's directory is hidden.
+type filteredFolder struct{ folder }
 
-func (o *ownFolder) Lookup(ctx context.Context, name string) (Node, error) {
-	if path.Join(o.path, name) != o.tree.root.Path && !slices.Contains(o.names(ctx), name) {
+func (f *filteredFolder) Lookup(ctx context.Context, name string) (Node, error) {
+	if path.Join(f.path, name) != f.tree.root.Path && !slices.Contains(f.allowedNames(ctx), name) {
 		return nil, notFound(name)
 	}
-	return o.own(ctx, name)
+	return f.lookupAllowed(ctx, name)
 }
 
-func (o *ownFolder) own(ctx context.Context, name string) (Node, error) {
-	node, err := o.folder.Lookup(ctx, name)
+// lookupAllowed looks up a name that the caller has already checked. A subdirectory is
+// filtered too.
+func (f *filteredFolder) lookupAllowed(ctx context.Context, name string) (Node, error) {
+	node, err := f.folder.Lookup(ctx, name)
 	if inner, ok := node.(*folder); ok {
-		node = &ownFolder{*inner}
+		node = &filteredFolder{*inner}
 	}
 	return node, err
 }
 
-func (o *ownFolder) List(ctx context.Context) (Listing, error) {
+func (f *filteredFolder) List(ctx context.Context) (Listing, error) {
 	var entries []Entry
-	for _, name := range o.names(ctx) {
-		node, err := o.own(ctx, name)
+	for _, name := range f.allowedNames(ctx) {
+		node, err := f.lookupAllowed(ctx, name)
 		if err == nil {
 			entries = append(entries, Entry{name, node})
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -41,16 +44,17 @@ func (o *ownFolder) List(ctx context.Context) (Listing, error) {
 	return listingOf(entries), nil
 }
 
-// names has only the root's own if the container cannot be read.
-func (o *ownFolder) names(ctx context.Context) (names []string) {
-	paths := []string{o.tree.root.Path}
-	if held, err := o.tree.containerOf(o.tree.rootID, o.tree.root).contents(ctx); err == nil {
-		for _, file := range held.files() {
+// allowedNames returns the names that the folder shows, sorted. If the container
+// cannot be read, only the root's file is shown.
+func (f *filteredFolder) allowedNames(ctx context.Context) (names []string) {
+	paths := []string{f.tree.root.Path}
+	if current, err := f.tree.containerOf(f.tree.rootID, f.tree.root).contents(ctx); err == nil {
+		for _, file := range current.files() {
 			paths = append(paths, file.Path)
 		}
 	}
-	for _, own := range paths {
-		if rest, ok := strings.CutPrefix(own, strings.TrimSuffix(o.path, "/")+"/"); ok {
+	for _, allowed := range paths {
+		if rest, ok := strings.CutPrefix(allowed, strings.TrimSuffix(f.path, "/")+"/"); ok {
 			name, _, _ := strings.Cut(rest, "/")
 			names = append(names, name)
 		}

@@ -9,7 +9,7 @@ import (
 	"ndfs/internal/formats"
 )
 
-// Validate reports what is wrong with the options.
+// Validate returns an error if a pattern in Containers is not valid.
 func (o Options) Validate() error {
 	for _, pattern := range o.Containers {
 		if _, err := path.Match(pattern, ""); err != nil || strings.Contains(pattern, "/") {
@@ -19,9 +19,10 @@ func (o Options) Validate() error {
 	return nil
 }
 
-func (t *Tree) namesContainer(name string) bool {
+// isContainerName reports whether a file's name alone makes it a container.
+func (t *Tree) isContainerName(name string) bool {
 	return formats.HasContainerEnding(name) || slices.ContainsFunc(t.opts.Containers, func(pattern string) bool {
-		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(name)) // validated
+		matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(name)) // Validate has checked the pattern
 		return matched
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"ndfs/remote"
 )
 
-// plainFile is a file of the source, with its own bytes.
+// plainFile is one version of a source file, shown unchanged.
 type plainFile struct {
 	Attr
 	tree *Tree
@@ -30,15 +30,15 @@ func (f *plainFile) Open(context.Context) (*Handle, error) {
 	if cached := object.Cached(); cached != nil {
 		handle.Cached = cached.Holds()
 	}
-	if name := path.Base(f.info.Path); f.tree.namesContainer(name) || formats.HasSharedEnding(name) {
+	if name := path.Base(f.info.Path); f.tree.isContainerName(name) || formats.HasSharedEnding(name) {
 		handle.Ahead = f.tree.catalog.PlainWindow(f.info, object.Extent)
 	}
 	handle.Ahead.Peek()
 	return handle, nil
 }
 
-// Origin is the same for two files only if their bytes are, and for all the ways
-// in which one tree shows a file of the source.
+// Origin returns a key for finding duplicate files. Files with the same key have the
+// same bytes. A source file has one key, whichever path in the tree leads to it.
 func Origin(file File) string {
 	if plain, ok := file.(*plainFile); ok {
 		return plain.tree.catalog.URL(plain.info.Path)

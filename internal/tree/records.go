@@ -21,8 +21,9 @@ const (
 	labelEnding   = ".label.npy"
 )
 
-// records is the contents of a RecordIO file. There may be millions, so nothing
-// is kept for each beyond the catalog's index, and listing reads none of them.
+// records is the contents of a RecordIO file. A file may have millions of records, so
+// this type adds no memory per record to the catalog's index, and a listing reads no
+// record.
 type records struct {
 	container *Container
 	index     *catalog.Records
@@ -42,6 +43,7 @@ func (r *records) list() Listing {
 	return Listing{r.index.Keys.Len(), func(position int) Entry { return Entry{Name: r.stem(position) + recordEnding} }}
 }
 
+// stem returns the name of a record's files, without the ending.
 func (r *records) stem(position int) string {
 	stem := escape(r.index.Keys.Key(position))
 	if r.index.Keys.Superseded(position) || len(stem) > maxStemBytes {
@@ -50,7 +52,8 @@ func (r *records) stem(position int) string {
 	return stem
 }
 
-// find is the inverse of stem, and accepts no other spelling.
+// find returns the position of the record with that stem. It accepts only the exact
+// spelling that stem returns, so that a record has only one stem.
 func (r *records) find(stem string) (position int, found bool) {
 	if _, digits, isNumbered := strings.Cut(stem, "~"); isNumbered {
 		position, err := strconv.Atoi(digits)
@@ -102,7 +105,8 @@ func joinSpans(spans recordio.Record, locate view.Locator) extent.Extent {
 	return extent.Join(parts...)
 }
 
-// recordsFile is a header and then a body that comes from a RecordIO file.
+// recordsFile is a generated header, followed by a body that comes from a RecordIO
+// file or its index.
 type recordsFile struct {
 	Attr
 	index  *catalog.Records

@@ -17,28 +17,33 @@ import (
 const (
 	labelType  = "<f4"
 	labelBytes = 4
-	// missingLabel is a NaN.
+	// missingLabel is a little-endian float32 NaN. It pads rows that have too few
+	// labels.
 	missingLabel = "\x00\x00\xc0\x7f"
 )
 
-// rowRange is the bytes that one read wants of a table with a row a record.
+// rowRange is one read of a table that has a row for each record. The read fills out
+// with the bytes that start at offset off.
 type rowRange struct {
 	out           []byte
 	off, rowBytes int64
 }
 
+// rows returns the rows that the read touches: [from, to).
 func (r rowRange) rows() (from, to int) {
 	return int(r.off / r.rowBytes), int((r.off+int64(len(r.out))-1)/r.rowBytes) + 1
 }
 
-// part returns where a row goes, and how many of its first bytes are not wanted.
+// part returns the part of r.out that a row fills. skip is the number of the row's
+// bytes that come before the start of the read.
 func (r rowRange) part(row int) (out []byte, skip int64) {
 	start := int64(row)*r.rowBytes - r.off
 	return r.out[max(start, 0):min(start+r.rowBytes, int64(len(r.out)))], max(-start, 0)
 }
 
-// keysFile holds int64 if every key is an integer as Python would print it, and
-// else strings. Either way, printing an element gives the key.
+// keysFile returns keys.npy. It holds int64 values if every key is an integer written
+// as Python would print it, and strings otherwise. In both cases, printing an element
+// gives the key.
 func (r *records) keysFile(parent ID) Node {
 	keys := r.index.Keys
 	characters, _ := catalog.Memo(r.index.Index, keysName, func() (int, error) { return keyCharacters(keys), nil })
@@ -95,7 +100,8 @@ func appendUTF32(b []byte, key string) []byte {
 	return b
 }
 
-// labelsFile is read from the records each time, so it takes no memory.
+// labelsFile returns labels.npy. Each read takes the labels from the records, so the
+// table is never kept in memory.
 func (r *records) labelsFile(ctx context.Context, parent ID) (Node, error) {
 	longest, err := r.index.LongestLabels(ctx)
 	if err != nil {

@@ -14,25 +14,28 @@ import (
 	"ndfs/internal/view"
 )
 
-// ErrNoTensors is Select's answer for a node that cannot hold tensors.
+// ErrNoTensors is returned by Select for a node that cannot hold tensors.
 var ErrNoTensors = errors.New("not a container or a tensor")
 
-// Selection is tensors of one version of a container, with the way to their
-// bytes. The caller closes it.
+// Selection is some or all tensors of one version of a container. Locate gives their
+// bytes, and keeps the files open. The caller must call Close.
 type Selection struct {
-	// URL and Version together name the container's bytes.
+	// URL and Version together identify the container's bytes.
 	URL, Version string
 	Format       string
 	// Named is false when the container stores no names.
 	Named bool
-	// Whole is true when a container was asked for, and not tensors of it.
+	// Whole is true if the whole container was selected, and false if tensors were
+	// selected by name.
 	Whole    bool
 	Metadata json.RawMessage
 	Tensors  []Selected
-	// Skipped names what a whole container holds besides.
+	// Skipped lists the container's entries that are not shown as tensors. It is set
+	// only if Whole is true.
 	Skipped []format.Skipped
 	Locate  view.Locator
-	// Check reports whether all bytes read or pinned so far were of this version.
+	// Check returns an error unless all bytes read or pinned so far belong to this
+	// version.
 	Check func() error
 	// Close releases the files. Loans and pins stay valid.
 	Close func()
@@ -43,8 +46,8 @@ type Selected struct {
 	// Name is the stored name.
 	Name string
 	View view.View
-	// Identity is the same for two tensors of a container exactly when they are
-	// tied and had the same operations.
+	// Identity is equal for two tensors of a container exactly when they are tied (they
+	// share their stored bytes) and have the same operations.
 	Identity string
 }
 
@@ -57,21 +60,21 @@ func (s *Selection) Contents() export.Contents {
 	return contents
 }
 
-// Select returns the tensors of a node. For a container, names holds stems with
-// any operations, or is nil for all. Any file is taken for a container, unless
-// it is a tensor's.
+// Select returns the tensors of a node. For a container, each name has the form
+// STEM[@OP]…, and nil selects all tensors. A tensor's file gives that one tensor. Any
+// other file is parsed as a container.
 func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selection, error) {
 	switch node := AsContainer(node).(type) {
 	case *Container:
-		held, err := node.contents(ctx)
+		current, err := node.contents(ctx)
 		if err != nil {
 			return nil, err
 		}
-		all, ok := held.(*tensors)
+		all, ok := current.(*tensors)
 		if !ok {
 			return nil, fmt.Errorf("%s: %w", node.URL(), formats.ErrRecords)
 		}
-		return all.choose(names)
+		return all.selectByName(names)
 	case *TensorFile:
 		if names == nil {
 			return node.tensors.selectOnly([]tensorView{node.tensorView}), nil
@@ -86,7 +89,7 @@ func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selectio
 	return nil, errors.New("names choose among the tensors of a container, and this is a file within one")
 }
 
-func (t *tensors) choose(names []string) (*Selection, error) {
+func (t *tensors) selectByName(names []string) (*Selection, error) {
 	if names == nil {
 		reader := t.index.Open()
 		all := t.selectAll(reader.Locate)
@@ -112,7 +115,7 @@ func (t *tensors) selectAll(locate view.Locator) *Selection {
 	s.Whole, s.Metadata, s.Skipped = true, t.index.Metadata, t.index.Skipped
 	s.Tensors = make([]Selected, len(t.index.Tensors))
 	for position := range s.Tensors {
-		s.Tensors[position] = t.selected(t.whole(position))
+		s.Tensors[position] = t.selected(t.wholeView(position))
 	}
 	return s
 }
@@ -138,12 +141,13 @@ func (t *tensors) selected(c tensorView) Selected {
 	return Selected{tensor.Name, c.view, identity}
 }
 
-// sameBytes guards against a tie to a name that a later tensor took over.
+// sameBytes reports whether two tensors read the same stored bytes in the same way.
+// SameAs alone does not prove that, because a later tensor may have the same name.
 func sameBytes(a, b *format.Tensor) bool {
 	return a.Data == b.Data && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) && slices.Equal(a.Strides, b.Strides)
 }
 
-// selectGenerated parses a file that the tree itself makes, such as as.safetensors.
+// selectGenerated parses a file that the tree generates, such as as.safetensors.
 func (t *Tree) selectGenerated(ctx context.Context, file File) (*Selection, error) {
 	handle, err := file.Open(ctx)
 	if err != nil {
@@ -160,7 +164,7 @@ func (t *Tree) selectGenerated(ctx context.Context, file File) (*Selection, erro
 	s := &Selection{
 		Version: fmt.Sprintf("%x", file.Stat().ID), Format: container.Format, Named: container.Named, Whole: true, Metadata: container.Metadata,
 		Locate: func(span format.Span) extent.Extent { return handle.Slice(span.Offset, span.Length) },
-		Check:  func() error { return nil }, // every read went through a loan, which checks
+		Check:  func() error { return nil }, // every read uses a loan, and loans check the version
 		Close:  handle.Close,
 	}
 	for i, stem := range stemsOf(container.Tensors).inOrder {

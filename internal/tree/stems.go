@@ -12,7 +12,9 @@ import (
 // maxStemBytes leaves room in a file's name for operations and an extension.
 const maxStemBytes = 200
 
-// stems are the names by which a container's tensors are found.
+// stems maps between a container's tensors and their stems. A stem is the name of a
+// tensor's file, without operations or an ending. The value is shared, and does not
+// change after stemsOf returns.
 type stems struct {
 	inOrder   []string
 	positions map[string]int
@@ -20,7 +22,8 @@ type stems struct {
 
 func stemsOf(tensors []format.Tensor) *stems {
 	s := &stems{make([]string, len(tensors)), make(map[string]int, len(tensors))}
-	// Backwards, since the last tensor of a name is the one that loaders keep.
+	// If tensors have the same name, loaders keep the last. Go backwards, so that the
+	// last one gets the stem without a number.
 	for position := range slices.Backward(tensors) {
 		stem := escape(tensors[position].Name)
 		if _, repeated := s.positions[stem]; repeated || stem == "" || len(stem) > maxStemBytes {
@@ -51,7 +54,8 @@ func escape(name string) string {
 	return string(escaped) + name[copied:]
 }
 
-// numbered makes a stem unique, cutting it between characters and escapes.
+// numbered makes a stem unique by adding ~POSITION. If the result would be too long,
+// it shortens the stem, but never inside a character or a %XX escape.
 func numbered(stem string, position int) string {
 	suffix := "~" + strconv.Itoa(position)
 	if stem == "" {

@@ -14,7 +14,8 @@ import (
 	"ndfs/remote"
 )
 
-// listedEnding is that of the one file listed for each tensor.
+// listedEnding is the ending of a tensor's file in a listing. Files with other endings
+// can be looked up, but are not listed.
 const listedEnding = ".npy"
 
 // tensors is the contents of a container of tensors.
@@ -38,7 +39,7 @@ func (t *tensors) attr(parent ID, name string, size int64) Attr {
 func (t *tensors) list() Listing {
 	return Listing{len(t.index.Tensors), func(position int) Entry {
 		name := t.stems.inOrder[position] + listedEnding
-		node, _ := t.file(name, t.whole(position), view.Npy) // any tensor can be an npy file
+		node, _ := t.file(name, t.wholeView(position), view.Npy) // any tensor can be an npy file
 		return Entry{name, node}
 	}}
 }
@@ -59,26 +60,28 @@ func (t *tensors) lookup(_ context.Context, name string) (Node, error) {
 	return t.file(name, found, encoding)
 }
 
-// tensorView is a tensor after some operations.
+// tensorView is a tensor with zero or more operations applied, such as slices and
+// casts.
 type tensorView struct {
 	position int
 	view     view.View
-	// ops is as the user wrote them, or empty.
+	// ops is the operations as the user wrote them, or empty.
 	ops string
 }
 
-func (t *tensors) whole(position int) tensorView {
+func (t *tensors) wholeView(position int) tensorView {
 	return tensorView{position: position, view: view.Of(&t.index.Tensors[position])}
 }
 
-// find interprets STEM[@OP]…, which is part of the name asked for.
-func (t *tensors) find(spec, asked string) (tensorView, error) {
+// find returns the view for spec, which has the form STEM[@OP]…. fullName is the name
+// that the user asked for, and is used only in errors.
+func (t *tensors) find(spec, fullName string) (tensorView, error) {
 	stem, ops, hasOps := strings.Cut(spec, "@")
 	position, ok := t.stems.positions[stem]
 	if !ok {
-		return tensorView{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(asked), stem))
+		return tensorView{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(fullName), stem))
 	}
-	found := t.whole(position)
+	found := t.wholeView(position)
 	if !hasOps {
 		return found, nil
 	}
@@ -86,7 +89,7 @@ func (t *tensors) find(spec, asked string) (tensorView, error) {
 	for op := range strings.SplitSeq(ops, "@") {
 		var err error
 		if found.view, err = found.view.Apply(op); err != nil {
-			return tensorView{}, impossible(t.container.urlOf(asked), err)
+			return tensorView{}, impossible(t.container.urlOf(fullName), err)
 		}
 	}
 	return found, nil
@@ -122,7 +125,7 @@ type TensorFile struct {
 	encoding   view.Encoding
 }
 
-// View returns what the file holds.
+// View returns the view that the file holds.
 func (f *TensorFile) View() view.View { return f.tensorView.view }
 
 // Open implements File.
@@ -131,14 +134,17 @@ func (f *TensorFile) Open(context.Context) (*Handle, error) {
 	reader := ix.Open()
 	content, err := f.tensorView.view.Open(f.encoding, reader.Locate)
 	handle, err := startReading(reader, content, err)
-	// A slice says that its reader wants no more than it asks for.
+	// Only an open of a whole tensor counts towards prefetching the container. A
+	// program that opens a slice probably wants only that slice.
 	if err == nil && slices.Equal(f.tensorView.view.Shape(), ix.Tensors[f.tensorView.position].Shape) {
 		ix.NoteOpen(f.tensorView.position, handle.Ahead)
 	}
 	return handle, err
 }
 
-// startReading hands over a reader and what was made of it, or else closes it.
+// startReading returns a handle for content, and starts read-ahead. It takes ownership
+// of reader: the handle closes it. If err is not nil or reader has failed,
+// startReading closes reader and returns the error.
 func startReading(reader *catalog.Reader, content extent.Extent, err error) (*Handle, error) {
 	if err = cmp.Or(reader.Check(), err); err != nil {
 		reader.Close()

@@ -1,8 +1,10 @@
-// Package tree is the namespace that a mount and the commands share: a source's
-// files, with each container shown as a directory of tensors and their views.
+// Package tree is the namespace that a mount and the commands share. It shows a
+// source's files, with each container as a directory of tensors and their views.
 //
-// It knows nothing of FUSE. Nodes are cheap values made on demand; whatever is
-// worth remembering is remembered by the catalog.
+// The package does not depend on FUSE. Nodes are cheap values, made on demand, and the
+// catalog does all the caching. Nodes do not change after they are made, so the
+// package has no locks. A node holds no open file, but a Handle, a Selection and a
+// Snapshot do, and must be closed.
 package tree
 
 import (
@@ -18,13 +20,15 @@ import (
 
 // Options configure a tree.
 type Options struct {
-	// Containers are patterns for more names that are containers.
+	// Containers are patterns, as for path.Match. A file whose name matches one is a
+	// container, in addition to those with the usual endings.
 	Containers []string
-	// Status, if set, makes the root's .ndfs/status.json.
+	// Status, if set, returns the content of the root's .ndfs/status.json. It may be
+	// called from several goroutines at once.
 	Status func() ([]byte, error)
 }
 
-// Tree shows one file or directory of a catalog.
+// Tree shows one file or directory of a catalog. It is safe for concurrent use.
 type Tree struct {
 	catalog *catalog.Catalog
 	root    remote.Info
@@ -32,13 +36,15 @@ type Tree struct {
 	opts    Options
 }
 
-// New returns the tree of root, which the catalog has just described. A file
-// is a container, whatever its name.
+// New returns the tree for root, which must be a recent result of c.Stat. If root is a
+// file, it is treated as a container, whatever its name. The catalog must stay open
+// while the tree is in use.
 func New(c *catalog.Catalog, root remote.Info, opts Options) *Tree {
 	return &Tree{catalog: c, root: root, rootID: ID{}.Child(c.URL(root.Path), ""), opts: opts}
 }
 
-// Root returns the top directory, with its current time if that can be had.
+// Root returns the top directory. It refreshes the modification time, except for a
+// remote directory. If that fails, it uses the time that New was given.
 func (t *Tree) Root(ctx context.Context) Dir {
 	root := t.root
 	if t.catalog.Local() || root.Kind == remote.File {
@@ -52,15 +58,16 @@ func (t *Tree) Root(ctx context.Context) Dir {
 	return &folder{dirAttr(t.rootID, root), t, root.Path, false}
 }
 
-// containerOf returns the container that a file is taken for when a user names it.
+// containerOf returns the container for a file that a user named. A shard set's leader
+// gives the whole set, unless its own name is a container's name.
 func (t *Tree) containerOf(id ID, file remote.Info) *Container {
 	_, kind := formats.SetLedBy(path.Base(file.Path))
-	isSet := kind != nil && !t.namesContainer(path.Base(file.Path))
+	isSet := kind != nil && !t.isContainerName(path.Base(file.Path))
 	return &Container{Attr: dirAttr(id, file), tree: t, path: file.Path, isSet: isSet, namedByUser: true}
 }
 
-// Resolve follows a path from the root. An ordinary file with more path after
-// it is taken for a container.
+// Resolve follows a path from the root. If the path continues after a plain file, that
+// file is treated as a container.
 func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 	var node Node = t.Root(ctx)
 	for step := range strings.SplitSeq(path.Clean("/"+name), "/") {
@@ -79,7 +86,8 @@ func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 	return node, nil
 }
 
-// AsContainer returns an ordinary file as a container, and any other node as it is.
+// AsContainer returns a plain file as a container. It returns any other node
+// unchanged.
 func AsContainer(node Node) Node {
 	if file, ok := node.(*plainFile); ok {
 		return file.tree.containerOf(file.ID.Child("", "container"), file.info)
@@ -87,8 +95,8 @@ func AsContainer(node Node) Node {
 	return node
 }
 
-// AsPlainFile returns a container as the file that it is, and any other node as
-// it is.
+// AsPlainFile returns a container's source file. For a shard set, it returns the
+// leader if the user named that file. It returns any other node unchanged.
 func AsPlainFile(ctx context.Context, node Node) (Node, error) {
 	if c, ok := node.(*Container); ok && (!c.isSet || c.namedByUser) {
 		return c.file(ctx, c.ID, "")
