@@ -9,8 +9,9 @@ const (
 	// aheadFetches bounds the fetches under way when one ahead starts. Those that a
 	// reader is waiting for start at once, and the store bounds them all.
 	aheadFetches = 48
-	// An announced range is cut into about this many requests, of a segment or more.
-	requestsPerRange = 4
+	// A request is a segment, or this share of what its reader has to read first. One
+	// connection is slow, so the bytes that are needed next come over many.
+	requestShare = 8
 	// requestBytes is the default for Object.RequestBytes. The buffers then have
 	// room for enough requests to fill a fast link.
 	requestBytes = 4 << 20
@@ -53,8 +54,7 @@ func (f *File) request(blocks span, when urgency) {
 type job struct {
 	file   *File
 	blocks span
-	// chunk is the most blocks of one request.
-	chunk int64
+	when   urgency
 }
 
 // announce notes blocks that are to be fetched. The caller holds Cache.mu.
@@ -69,13 +69,12 @@ func (f *File) announce(blocks span, when urgency) {
 			added = added.hull(span{max(blocks.first, segment*segmentBlocks), min(blocks.end, (segment+1)*segmentBlocks)})
 		}
 	}
-	chunk := int64(1) << bits.Len64(uint64(blocks.len()/requestsPerRange/2))
-	f.enqueue(added, min(max(chunk, segmentBlocks), f.maxChunk()), when)
+	f.enqueue(added, when)
 }
 
 func (f *File) maxChunk() int64 { return max(f.object.RequestBytes, requestBytes) / blockBytes }
 
-func (f *File) enqueue(blocks span, chunk int64, when urgency) {
+func (f *File) enqueue(blocks span, when urgency) {
 	if blocks.len() == 0 {
 		return
 	}
@@ -85,10 +84,10 @@ func (f *File) enqueue(blocks span, chunk int64, when urgency) {
 	}
 	// One job for a reader in order keeps its requests in order, and large.
 	if j := f.lastJob[when]; j != nil && j.blocks.len() > 0 && j.blocks.first <= blocks.first && blocks.first <= j.blocks.end {
-		j.blocks, j.chunk = j.blocks.hull(blocks), max(j.chunk, chunk)
+		j.blocks = j.blocks.hull(blocks)
 		return
 	}
-	f.lastJob[when] = &job{f, blocks, chunk}
+	f.lastJob[when] = &job{f, blocks, when}
 	f.cache.queues[when] = append(f.cache.queues[when], f.lastJob[when])
 }
 
@@ -98,7 +97,7 @@ func (f *File) resume() {
 	f.failure, f.failedAt = nil, time.Time{}
 	for when, blocks := range f.paused {
 		f.paused[when] = span{}
-		f.enqueue(blocks, f.maxChunk(), urgency(when))
+		f.enqueue(blocks, urgency(when))
 	}
 }
 
@@ -114,7 +113,7 @@ func (c *Cache) startFetching() {
 func (c *Cache) nextJob() *[]*job {
 	for when := range c.queues {
 		queue := &c.queues[when]
-		for len(*queue) > 0 && !(*queue)[0].skipToAnnounced(urgency(when)) {
+		for len(*queue) > 0 && !(*queue)[0].skipToAnnounced() {
 			*queue = (*queue)[1:]
 		}
 		if len(*queue) == 0 {
@@ -148,12 +147,12 @@ func (c *Cache) retryAfterGrace() {
 }
 
 // skipToAnnounced reports whether the job has anything left to fetch now.
-func (j *job) skipToAnnounced(when urgency) bool {
+func (j *job) skipToAnnounced() bool {
 	if j.file.failure != nil {
-		j.file.paused[when] = j.file.paused[when].hull(j.blocks)
+		j.file.paused[j.when] = j.file.paused[j.when].hull(j.blocks)
 	} else {
 		for segment, part := range j.blocks.bySegment() {
-			if part &= j.file.announced[when][segment]; part != 0 {
+			if part &= j.file.announced[j.when][segment]; part != 0 {
 				j.blocks.first = segment*segmentBlocks + int64(bits.TrailingZeros64(uint64(part)))
 				return true
 			}
@@ -166,7 +165,16 @@ func (j *job) skipToAnnounced(when urgency) bool {
 // next returns the job's next chunk. It ends at a round offset, because a store
 // reads and checks whole blocks of its own.
 func (j *job) next() span {
-	return span{j.blocks.first, min((j.blocks.first/j.chunk+1)*j.chunk, j.blocks.end)}
+	chunk := j.file.maxChunk()
+	if j.when == soon && j.file.object.RequestBytes == 0 {
+		var unread int64
+		for _, b := range j.file.buffers {
+			unread += b.unread.count()
+		}
+		share := int64(1) << bits.Len64(uint64(unread/requestShare/2))
+		chunk = min(chunk, max(share, segmentBlocks))
+	}
+	return span{j.blocks.first, min((j.blocks.first/chunk+1)*chunk, j.blocks.end)}
 }
 
 // dispatch starts requests for as long as there are jobs and room for them. Jobs

@@ -9,6 +9,7 @@ import (
 
 	"ndfs/internal/cache"
 	"ndfs/internal/extent"
+	"ndfs/internal/readahead"
 	"ndfs/remote"
 )
 
@@ -81,6 +82,7 @@ func (o *Object) HeaderReader(ctx context.Context) io.ReaderAt {
 
 // Head returns the first n bytes, or all of a shorter file.
 func (o *Object) Head(ctx context.Context, n int64) ([]byte, error) {
+	o.WillNeed(0, readahead.HeaderBytes(o.Length))
 	head := make([]byte, min(n, o.Length))
 	return head, o.ReadFull(ctx, head, 0)
 }

@@ -2,11 +2,8 @@ package readahead
 
 import (
 	"cmp"
-	"slices"
 	"sync"
 	"time"
-
-	"ndfs/internal/extent"
 )
 
 // Range is a run of a container's bytes. Its files count as one, in their order.
@@ -41,8 +38,11 @@ type load struct {
 	lastRead time.Time
 	// tensors holds the offsets of those that were opened or mostly read.
 	tensors map[int64]struct{}
-	// partial holds the bytes that were read of each tensor of a plain file.
+	// partial holds the bytes that were read of each tensor of a plain file. It has 0
+	// for one whose start was announced.
 	partial map[int64]int64
+	// started holds the offsets of large tensors of which little but the start was read.
+	started map[int64]struct{}
 	// bytes is the size of tensors together, and largest that of the largest.
 	bytes, largest int64
 
@@ -84,7 +84,7 @@ func (c *Container) Open(tensor Range) {
 func (c *Container) lock() {
 	c.mu.Lock()
 	if time.Since(c.load.lastRead) > loadPause {
-		c.load = load{tensors: make(map[int64]struct{}), partial: make(map[int64]int64)}
+		c.load = load{tensors: make(map[int64]struct{}), partial: make(map[int64]int64), started: make(map[int64]struct{})}
 	}
 	c.load.lastRead = time.Now()
 }
@@ -93,6 +93,7 @@ func (c *Container) count(tensor Range) {
 	l := &c.load
 	if _, counted := l.tensors[tensor.Offset]; !counted {
 		l.tensors[tensor.Offset] = struct{}{}
+		delete(l.started, tensor.Offset)
 		l.bytes, l.largest = l.bytes+tensor.Length, max(l.largest, tensor.Length)
 		l.runTensors++
 	}
@@ -123,52 +124,4 @@ func (c *Container) follow(off, n, unasked int64) {
 			r.announced = to
 		}
 	}
-}
-
-// Layout is where the tensors of a container of one file lie.
-type Layout struct {
-	Container *Container
-	// Tensors are sorted by offset, and none is empty.
-	Tensors []Range
-}
-
-// NewContainerWindow returns the window of a container that is opened as a plain
-// file, as by a loader that maps it. The window then stops at the end of the tensor
-// that is being read, and the container fetches others once it sees a load.
-//
-// layout must not wait. It returns nil for as long as the layout is unknown. It is
-// not called for a look at the header, or for a copy of the whole file.
-func NewContainerWindow(e extent.Extent, layout func() *Layout) *Window {
-	var total int64 // guarded by the window's lock
-	return &Window{extent: e, guide: func(r read) int64 {
-		if total += r.n; total < minRun || r.fromStart {
-			return e.Length
-		}
-		if known := layout(); known != nil {
-			return known.observe(r)
-		}
-		return e.Length
-	}}
-}
-
-// observe counts a tensor once more than half of it has been read, so that a reader
-// of slices makes no load. It returns the end of the last tensor that r touches.
-func (l *Layout) observe(r read) (limit int64) {
-	first, _ := slices.BinarySearchFunc(l.Tensors, r.off, func(t Range, off int64) int { return cmp.Compare(t.end()-1, off) })
-	c := l.Container
-	c.lock()
-	defer c.mu.Unlock()
-	for _, t := range l.Tensors[first:] {
-		if t.Offset >= r.off+r.n {
-			break
-		}
-		limit = t.end()
-		from, to := max(r.off, t.Offset), min(r.off+r.n, t.end())
-		if c.load.partial[t.Offset] += max(to-from, 0); c.load.partial[t.Offset] > t.Length/2 {
-			c.follow(from, 0, r.unasked)
-			c.count(t)
-			c.follow(from, max(to-from, 0), r.unasked)
-		}
-	}
-	return limit
 }

@@ -1,6 +1,7 @@
 package readahead
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -94,6 +95,21 @@ func TestAMappedContainerTellsATensorFromALoad(t *testing.T) {
 	touch(m.tensors[80])
 	if touch(m.tensors[10]); m.all.end() != m.size {
 		t.Errorf("three tensors announced %v", m.all)
+	}
+}
+
+func TestTouchingEachTensorFetchesTheNextStarts(t *testing.T) {
+	const around = 256 << 10
+	m := newModel()
+	w := NewContainerWindow(new(log).extent(m.size), func() *Layout { return &Layout{m.Container, m.tensors} })
+	for i, tensor := range m.tensors {
+		if i > minStarts && !m.soon.covers(tensor.Offset) {
+			t.Fatalf("the start of tensor %d was not announced", i)
+		}
+		w.ObservePages(max(tensor.Offset-around/2, 0), around)
+	}
+	if len(m.soon) >= len(m.tensors) || slices.ContainsFunc(m.soon, func(r Range) bool { return r.Length > around }) || len(m.all) > 0 {
+		t.Errorf("announced %v and %v", m.soon, m.all)
 	}
 }
 

@@ -9,7 +9,13 @@ import "time"
 // keeps several of the largest reads under way for one reader.
 const KernelBytes = 4 << 20
 
+// HeaderBytes is how much to fetch with the first bytes of a container. Most headers
+// then take one round trip.
+func HeaderBytes(size int64) int64 { return min(size/1024, 64<<10) }
+
 const (
+	// maxPageRead is the largest read that the kernel makes.
+	maxPageRead = 1 << 20
 	// headBytes of a file are announced when nothing is known of its reader.
 	headBytes = 1 << 20
 	// firstWindow is announced for a reader who is known to want the whole file.
@@ -21,7 +27,7 @@ const (
 	// A run of reads must be this long to count as sequential. It is then announced
 	// windowGrowth times its length ahead.
 	minRun       = 256 << 10
-	windowGrowth = 16
+	windowGrowth = 32
 	// The kernel delivers a sequential reader's requests a little out of order.
 	reorderSlack = 2 * KernelBytes
 	// maxRuns is how many threads may each read in order through one open file.
@@ -34,4 +40,10 @@ const (
 	// A load in no order earns this much more of the container with each further
 	// tensor, so that a look at a few does not fetch a terabyte.
 	keepStep = 1 << 30
+	// The kernel reads on into the start of a tensor's neighbour. So it takes minStarts
+	// tensors, of which only the start was read, to show a reader who touches them all.
+	// Each then earns the starts of startGrowth more, up to maxStarts ahead.
+	minStarts   = loadTensors + 1
+	startGrowth = 8
+	maxStarts   = 96
 )

@@ -18,15 +18,27 @@ type Window struct {
 	mu sync.Mutex
 	// runs holds the one that was used last at the end.
 	runs []run
-	// unasked is how far the kernel may read beyond what a program asked for.
-	unasked int64
+	// pageRead is the size of the largest read for the page cache.
+	pageRead int64
 }
 
 // read is a read that is about to happen.
 type read struct {
-	off, n, unasked int64
+	off, n, pageRead int64
 	// fromStart says that the program itself has read all that comes before.
 	fromStart bool
+}
+
+// unasked returns how far the kernel may read beyond what a program asked for.
+func (r read) unasked() int64 { return min(8*r.pageRead, 2*KernelBytes) }
+
+// around returns how much the kernel reads around a page fault. It splits a large
+// amount into several reads, and doubles it for a file that PyTorch has mapped.
+func (r read) around() int64 {
+	if r.pageRead < maxPageRead {
+		return r.pageRead
+	}
+	return 2 * KernelBytes
 }
 
 // run is reads that follow one another.
@@ -61,18 +73,18 @@ func (w *Window) Observe(off, n int64) { w.observe(off, n, 0) }
 // ObservePages notes a read for the page cache. The kernel reads around a fault and
 // ahead of a read, so some of these show no wish of the program's. The size of its
 // requests tells how many.
-func (w *Window) ObservePages(off, n int64) { w.observe(off, n, min(8*n, 2*KernelBytes)) }
+func (w *Window) ObservePages(off, n int64) { w.observe(off, n, n) }
 
-func (w *Window) observe(off, n, unasked int64) {
+func (w *Window) observe(off, n, pageRead int64) {
 	w.mu.Lock()
-	w.unasked = max(w.unasked, unasked)
+	w.pageRead = max(w.pageRead, pageRead)
 	r := w.extend(off, n)
-	current := read{off, n, w.unasked, w.unasked == 0 && r.start == 0 && r.length >= r.next}
+	current := read{off, n, w.pageRead, w.pageRead == 0 && r.start == 0 && r.length >= r.next}
 	limit := w.extent.Length
 	if w.guide != nil {
 		limit = w.guide(current)
 	}
-	from, to := w.advance(r, limit)
+	from, to := w.advance(r, r.length-current.unasked(), limit)
 	w.mu.Unlock()
 	w.extent.WillNeed(from, to-from)
 }
@@ -96,9 +108,9 @@ func (w *Window) extend(off, n int64) *run {
 	return &w.runs[len(w.runs)-1]
 }
 
-// advance returns the range that a run has newly earned.
-func (w *Window) advance(r *run, limit int64) (from, to int64) {
-	asked := r.length - w.unasked
+// advance returns the range that a run has newly earned with the bytes that the
+// program asked for.
+func (w *Window) advance(r *run, asked, limit int64) (from, to int64) {
 	if asked < minRun {
 		return 0, 0
 	}
