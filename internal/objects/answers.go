@@ -61,20 +61,14 @@ func (a *answers[V]) fresh(known answer[V]) bool {
 // does not reply, it returns known after all, so that cached files stay readable.
 func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, error) {
 	if a.fresh(known) {
+		// A load looks its container up for each tensor. It would stop for a round
+		// trip whenever the answer expired.
+		if time.Since(known.asked) > a.store.opts.MaxAge/4*3 {
+			a.refresh(name)
+		}
 		return known.value, known.err
 	}
-	request := a.requests.Join(name, func() (V, error) {
-		reply := answer[V]{asked: time.Now()}
-		if err := a.store.acquire(a.store.ctx, strings.ReplaceAll(name, "\x00", "/")); err != nil {
-			return reply.value, err
-		}
-		defer a.store.release()
-		reply.value, reply.err = a.ask(a.store.ctx, name)
-		if reply.err == nil || errors.Is(reply.err, fs.ErrNotExist) {
-			a.keep(name, reply)
-		}
-		return reply.value, reply.err
-	})
+	request := a.refresh(name)
 	if known.asked.IsZero() {
 		return request.Wait(ctx)
 	}
@@ -94,4 +88,20 @@ func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, 
 		}
 		return known.value, known.err
 	}
+}
+
+// refresh asks the store, unless a request is already under way, and keeps the reply.
+func (a *answers[V]) refresh(name string) *memo.Call[V] {
+	return a.requests.Join(name, func() (V, error) {
+		reply := answer[V]{asked: time.Now()}
+		if err := a.store.acquire(a.store.ctx, strings.ReplaceAll(name, "\x00", "/")); err != nil {
+			return reply.value, err
+		}
+		defer a.store.release()
+		reply.value, reply.err = a.ask(a.store.ctx, name)
+		if reply.err == nil || errors.Is(reply.err, fs.ErrNotExist) {
+			a.keep(name, reply)
+		}
+		return reply.value, reply.err
+	})
 }

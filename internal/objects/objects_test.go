@@ -87,6 +87,21 @@ func TestAnswersAreSharedUntilTheyAge(t *testing.T) {
 	})
 }
 
+func TestAnAnswerInUseIsRenewedBeforeItExpires(t *testing.T) {
+	withOneFile(t, func(t *testing.T, _ *Store, store *oneFile, expect func(string, int64)) {
+		expect("0", 1)
+		for range 100 {
+			time.Sleep(30 * time.Millisecond)
+			if took := testkit.Timed(func() { expect("0", 0) }); took > 0 {
+				t.Fatalf("a stat waited for %s", took)
+			}
+		}
+		if time.Sleep(time.Minute); store.requests.Load() > 5 {
+			t.Errorf("3 seconds of use took %d requests", store.requests.Load())
+		}
+	})
+}
+
 func TestAReadThatFindsAChangeInvalidatesTheStat(t *testing.T) {
 	withOneFile(t, func(t *testing.T, c *Store, store *oneFile, expect func(string, int64)) {
 		file, _ := c.Stat(t.Context(), "/f")
