@@ -88,8 +88,10 @@ func (c benchCase) report(scores map[string]*score) {
 		}
 		what := fmt.Sprintf("%s: speed against %s (%s)", c.title, target.title, best)
 		row(testkit.AtLeast, what, scores[best].seconds/ours.seconds, target.least)
-		if listed := scores[ndfsListed.name]; listed != nil {
-			testkit.Figure(what+", once listed", scores[best].seconds/listed.seconds)
+		for _, variant := range c.variants {
+			if s := scores[variant.name]; s != nil {
+				testkit.Figure(what+", as "+variant.name, scores[best].seconds/s.seconds)
+			}
 		}
 	}
 	row(testkit.AtMost, c.title+": bytes fetched against the file's", ours.fetched, c.mostFetched)

@@ -7,9 +7,9 @@ type benchCase struct {
 	// check, if there is one, verifies the bytes of a workload that keeps none.
 	check workload
 	flags []string
-	// listed adds a contender for which ndfs has found the tensors already.
-	listed  bool
-	targets []target
+	// variants are other ways to mount with ndfs. They have no targets.
+	variants []contender
+	targets  []target
 	// mostFetched bounds the bytes fetched, as a share of the checkpoint. Zero is no bound.
 	mostFetched float64
 }
@@ -34,19 +34,19 @@ var cases = []benchCase{
 	},
 	{
 		name: "numpy", title: "numpy.load of every tensor", file: safetensors, work: onTensors("numpy", 1),
-		targets: []target{{memoryLimit, 0.6}},
+		variants: []contender{ndfsCached}, targets: []target{{memoryLimit, 0.6}},
 	},
 	{
 		name: "numpy-params", title: "numpy.load of every tensor, .params", file: params, work: onTensors("numpy", 1),
-		listed: true, targets: []target{{memoryLimit, 0.6}},
+		variants: []contender{ndfsListed}, targets: []target{{memoryLimit, 0.6}},
 	},
 	{
 		name: "mmap", title: "Every tensor by mmap, shuffled", file: safetensors, work: onTensors("mmap", 1),
-		targets: []target{{fileLimit, 0.6}}, mostFetched: 1.05,
+		variants: []contender{ndfsCached}, targets: []target{{fileLimit, 0.6}}, mostFetched: 1.05,
 	},
 	{
 		name: "mmap-params", title: "Every tensor by mmap, shuffled, .params", file: params, work: onTensors("mmap", 1),
-		listed: true, targets: []target{{fileLimit, 0.6}}, mostFetched: 1.05,
+		variants: []contender{ndfsListed}, targets: []target{{fileLimit, 0.6}}, mostFetched: 1.05,
 	},
 	{
 		name: "mmap-threads", title: "Every tensor by mmap, shuffled, in 4 threads", file: safetensors, work: onTensors("mmap", 4),
@@ -54,15 +54,15 @@ var cases = []benchCase{
 	},
 	{
 		name: "load", title: "ndfs.load", file: safetensors, work: onTensors("ndfs", 1),
-		targets: []target{{memoryLimit, 0.85}},
+		variants: []contender{ndfsListed}, targets: []target{{memoryLimit, 0.85}},
 	},
 	{
 		name: "load-params", title: "ndfs.load, .params", file: params, work: onTensors("ndfs", 1),
-		listed: true, targets: []target{{memoryLimit, 0.6}},
+		variants: []contender{ndfsListed}, targets: []target{{memoryLimit, 0.6}},
 	},
 	{
 		name: "torch", title: "load_file and a copy of each tensor", file: safetensors, work: onFile("torch", 1),
-		targets: []target{{peers, 1.2}},
+		variants: []contender{ndfsUser}, targets: []target{{peers, 1.2}},
 	},
 	{
 		name: "torch-again", title: "load_file and a copy, again in a new process", file: safetensors, work: again(onFile("torch", 1)),
@@ -78,16 +78,8 @@ var cases = []benchCase{
 	},
 }
 
-// ours are the contenders that mount with ndfs.
-func (c benchCase) ours() []contender {
-	if c.listed {
-		return []contender{ndfs, ndfsListed}
-	}
-	return []contender{ndfs}
-}
-
 func (c benchCase) contenders() []contender {
-	all := c.ours()
+	all := append([]contender{ndfs}, c.variants...)
 	for _, target := range c.targets {
 		all = append(all, target.contenders...)
 	}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/lights3"
 )
@@ -27,6 +29,24 @@ var (
 	ndfs = contender{"ndfs", func(t *turn) { mountNDFS(t, func(place) {}) }}
 	// ndfsListed shows what finding the tensors costs, by leaving it out.
 	ndfsListed = contender{"ndfs-listed", func(t *turn) { mountNDFS(t, func(p place) { testkit.Names(t.b, p.tensors) }) }}
+	// ndfsCached shows what the kernel's side of the mount costs, by leaving out the store.
+	ndfsCached = contender{"ndfs-cached", func(t *turn) {
+		mountNDFS(t, func(p place) {
+			testkit.Output(t.b, testkit.NDFS(t.b, "prefetch", p.tensors))
+			writeBack(t.b, t.scratch)
+		})
+	}}
+	// ndfsUser has the kernel's readahead of a mount that root did not make.
+	ndfsUser = contender{"ndfs-user", func(t *turn) {
+		mountNDFS(t, func(p place) {
+			var stat unix.Stat_t
+			testkit.Must(t.b, unix.Stat(filepath.Dir(filepath.Dir(p.file)), &stat))
+			if os.Geteuid() == 0 {
+				setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(stat.Dev), unix.Minor(stat.Dev))
+				testkit.Must(t.b, os.WriteFile(setting, []byte("128"), 0))
+			}
+		})
+	}}
 
 	mounts = rivals{"the best other mount", []contender{
 		// Without its cache, rclone takes minutes over a mapped file.
