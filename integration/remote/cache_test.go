@@ -5,12 +5,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"ndfs/internal/telemetry"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/proxy"
 )
@@ -54,23 +56,55 @@ func TestDaemonsShareACacheSmallerThanTheContainer(t *testing.T) {
 	}
 }
 
-func TestTheCachesDiskIsFull(t *testing.T) {
-	t.Parallel()
+func smallDisk(t *testing.T, size string) string {
 	disk := t.TempDir()
-	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=8m"); errors.Is(err, unix.EPERM) {
+	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size="+size); errors.Is(err, unix.EPERM) {
 		t.Skip("making a small disk needs the right to mount")
 	} else {
 		testkit.Must(t, err)
 	}
 	t.Cleanup(func() { testkit.Must(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	return disk
+}
+
+// A thin disk accepts writes, and finds that it has no room only at writeback.
+func TestTheCachesDiskLosesWrites(t *testing.T) {
+	t.Parallel()
+	image, disk := filepath.Join(smallDisk(t, "16m"), "image"), t.TempDir()
+	testkit.Output(t, testkit.Command(t, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-N", "256", "-J", "size=4", "-E", "nodiscard,lazy_journal_init=0", image, "256M"))
+	if result := testkit.Finish(t, testkit.Command(t, "mount", "-o", "loop,dioread_lock", image, disk)); result.Status != 0 {
+		t.Skipf("this host has no loop device to give: %s", result.Stderr)
+	}
+	t.Cleanup(func() { testkit.Must(t, unix.Unmount(disk, unix.MNT_DETACH)) })
+	m := onS3(t).withModel().mount("--cache-dir", disk+"/cache", "--cache-size", "128M")
+	source := m.Path(modelName, ".ndfs/source")
+	testkit.Finish(t, testkit.NDFS(t, "prefetch", source)) // it may already see the loss
+	testkit.Eventually(t, "the loss to show in the status", func() bool {
+		files, _ := filepath.Glob(disk + "/cache/v1/*-*")
+		for _, name := range files {
+			if file, err := os.Open(name); err == nil {
+				_ = file.Sync() // fails, and leaves the pages clean
+				_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+				file.Close()
+			}
+		}
+		testkit.Uncache(t, source)
+		holds(t, source, model().data)
+		return slices.ContainsFunc(statusOf(m).RecentErrors, func(p telemetry.Problem) bool { return strings.Contains(p.Error, "lost writes") })
+	})
+}
+
+func TestTheCachesDiskIsFull(t *testing.T) {
+	t.Parallel()
+	disk := smallDisk(t, "8m")
 	s, filler := onS3(t).withModel(), filepath.Join(disk, "filler")
 	if err := os.WriteFile(filler, make([]byte, 9*mib), 0o600); !errors.Is(err, unix.ENOSPC) {
 		t.Fatalf("filling the disk gives %v", err)
 	}
 	m := s.mount("--cache-dir", disk+"/cache", "--cache-size", "1G")
 	readModel(t, m)
-	if cache := statusOf(m).Cache; cache.Bypassed == 0 {
-		t.Errorf("the disk had room: %+v", cache)
+	if status := statusOf(m); status.Cache.Bypassed == 0 || len(status.RecentErrors) == 0 {
+		t.Errorf("the status does not show the full disk: %+v", status)
 	}
 	// Now the cache itself fills the disk.
 	testkit.Must(t, os.Remove(filler))

@@ -49,7 +49,7 @@ func TestEightReadersOfALargeFileFetchItOnce(t *testing.T) {
 	}
 	testkit.Must(t, readers.Wait())
 	if fetched := s.Counts().Bytes; fetched != int64(len(largeFile())) {
-		t.Errorf("fetched %d bytes of %d", fetched, len(largeFile()))
+		t.Errorf("fetched %d bytes of %d: %+v", fetched, len(largeFile()), statusOf(m).Cache)
 	}
 }
 

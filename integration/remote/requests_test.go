@@ -32,7 +32,9 @@ func onLightS3(t *testing.T) *light {
 	return &light{lights3.Start(t, dir), t, filepath.Join(dir, "models")}
 }
 
-func (l *light) put(name string, data []byte) { testkit.WriteFile(l.t, filepath.Join(l.dir, name), data) }
+func (l *light) put(name string, data []byte) {
+	testkit.WriteFile(l.t, filepath.Join(l.dir, name), data)
+}
 
 func (l *light) mount(flags ...string) *testkit.Mounted {
 	return testkit.MountEnv(l.t, l.Env(), l.URL("models"), flags...)

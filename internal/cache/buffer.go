@@ -74,11 +74,11 @@ const (
 )
 
 // reusable reports whether the buffer may be given to other blocks. That loses
-// unwritten ones, unless they are to be kept: a disk that is slower than the link
-// must not slow a reader who reads each byte once.
+// unwritten ones, unless someone will want them: a disk that is slower than the
+// link must not slow a reader who reads each byte once.
 func (b *buffer) reusable(now time.Time) bool {
 	switch {
-	case b.users > 0, b.unwritten != 0 && b.keep:
+	case b.users > 0, b.unwritten != 0 && (b.keep || b.file.followed > 0):
 		return false
 	case b.unread == 0:
 		return true

@@ -8,8 +8,8 @@
 //
 // A block is fetched once for all readers in a process. Any number of processes
 // may share a directory. They agree through byte-range locks, which the kernel
-// drops when one dies. Nothing is ever synced: each block has a checksum, which a
-// process checks before it first serves the block from the disk.
+// drops when one dies. Each block has a checksum. It is checked at each read of the
+// cache file, until a sync shows that the disk has the block.
 //
 // # Locks
 //
@@ -17,7 +17,8 @@
 // store is used under it, and no other lock is taken. The locks of the disk are
 // taken in this order: entry.writing, space.mu, the usage file's lock, and then an
 // evictor's locks on ranges, for which it never waits. entry.mu is held only while
-// a range is locked or unlocked.
+// a range is locked or unlocked. Another process may be stopped while it holds a lock,
+// so every wait for one has a deadline.
 package cache
 
 import (
@@ -26,6 +27,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -36,8 +38,11 @@ import (
 // layoutVersion names the subdirectory, so that no release reads another layout.
 const layoutVersion = "v1"
 
-// errNoRoom marks any failure to keep bytes on the disk. No read fails for it.
-var errNoRoom = errors.New("no room in the cache")
+var (
+	// errNotKept marks any failure to keep bytes on the disk. No read fails for it.
+	errNotKept = errors.New("not kept in the cache")
+	errFull    = fmt.Errorf("%w: it has no room (raise --cache-size)", errNotKept)
+)
 
 // Fetch writes the n bytes at off to w, or fails.
 type Fetch func(ctx context.Context, w io.Writer, off, n int64) error
@@ -59,6 +64,9 @@ type Object struct {
 type Cache struct {
 	dir   string
 	limit int64
+
+	// log is nil until LogTo.
+	log atomic.Pointer[slog.Logger]
 
 	once  sync.Once
 	space *space
@@ -125,8 +133,21 @@ func (c *Cache) roomy() bool {
 	return c.ready.Load() && c.space.capacity.Load() >= 8*maxBuffers*segmentBytes
 }
 
-// bypass counts bytes that could not be written to the disk.
-func (c *Cache) bypass(n int64) {
+// LogTo has the disk's failures logged as warnings.
+func (c *Cache) LogTo(log *slog.Logger) { c.log.Store(log) }
+
+func (c *Cache) report(err error) {
+	if log := c.log.Load(); log != nil {
+		log.Warn("caching failed", "path", c.dir, "error", err)
+	}
+}
+
+// bypass counts bytes that could not be written to the disk, and reports a cause.
+// With a cause, the caller must not hold Cache.mu.
+func (c *Cache) bypass(n int64, cause error) {
+	if cause != nil {
+		c.report(cause)
+	}
 	c.bypassed.Add(1)
 	c.uncachedBytes.Add(n)
 }

@@ -238,6 +238,38 @@ func TestDamageIsFoundAndMended(t *testing.T) {
 	o.in(t, process(t, dir, 64*mib)).checkAll(t)
 }
 
+func TestAWriteThatIsLostAfterAReadIsFound(t *testing.T) {
+	o := newOrigin(0, 2*mib)
+	f := o.in(t, process(t, t.TempDir(), 64*mib))
+	f.checkAll(t)
+	f.entry.trust.syncing.Lock() // the disk has not answered yet
+	defer f.entry.trust.syncing.Unlock()
+	f.checkAll(t)
+	overwrite(t, f, mib, make([]byte, 4096))
+	if n := o.fetched(func() { f.checkAll(t) }); n != blockBytes {
+		t.Errorf("fetched %d bytes again", n)
+	}
+}
+
+func TestAStoppedProcessHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
+	dir, cached := t.TempDir(), newOrigin(0, 2*mib)
+	stopped := cached.in(t, process(t, dir, 64*mib))
+	stopped.checkAll(t)
+	// It is in the middle of an eviction.
+	if !tryWriteLock(stopped.entry.space.usage, 0, 0) || !tryWriteLock(stopped.entry.file, 0, segmentBytes) {
+		t.Fatal("the locks are taken")
+	}
+	c := process(t, dir, 64*mib)
+	cached.in(t, c).checkAll(t)
+	newOrigin(1, mib).in(t, c).checkAll(t)
+	before := c.Stats().Bypassed
+	unlock(stopped.entry.space.usage, 0, 0)
+	if newOrigin(2, mib).in(t, c).checkAll(t); before == 0 || c.Stats().Bypassed != before {
+		t.Errorf("%d writes failed while it was stopped, and then: %+v", before, c.Stats())
+	}
+}
+
 func TestTheDirectoryMayBeDeleted(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "cache")
 	c := process(t, dir, 64*mib)

@@ -23,9 +23,7 @@ type entry struct {
 	space   *space
 	file    *os.File
 	mapping *mmapio.Mapping
-	// trusted has a bit for each block that this process has checked, or has written
-	// through the page cache.
-	trusted []atomic.Uint64
+	trust   trust
 	// writing is held while a batch is written.
 	writing sync.Mutex
 
@@ -34,7 +32,7 @@ type entry struct {
 	holds map[int64]int
 }
 
-func openEntry(s *space, key string, size int64) (*entry, error) {
+func openEntry(s *space, key string, size int64, report func(error)) (*entry, error) {
 	e := &entry{layout: layout(size), space: s, holds: make(map[int64]int)}
 	err := s.restore()
 	if err != nil {
@@ -46,7 +44,7 @@ func openEntry(s *space, key string, size int64) (*entry, error) {
 	if e.mapping, err = mmapio.Map(e.file, size); err != nil {
 		return nil, err
 	}
-	e.trusted = make([]atomic.Uint64, e.segments())
+	e.trust = trust{report: report, trusted: make([]atomic.Uint64, e.segments()), checked: make(blockSet)}
 	return e, nil
 }
 
@@ -81,7 +79,7 @@ func (e *entry) hold(blocks span) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := readLock(e.file, segments.first*segmentBytes, segments.len()*segmentBytes); err != nil {
-		return errors.Join(fmt.Errorf("%w: %w", errNoRoom, err), e.mapping.Release())
+		return errors.Join(fmt.Errorf("%w: %w", errNotKept, err), e.mapping.Release())
 	}
 	for s := segments.first; s < segments.end; s++ {
 		e.holds[s]++
@@ -105,13 +103,16 @@ func (e *entry) release(blocks span) {
 func (e *entry) readSums(blocks span) (sums, error) {
 	table := make(sums, blocks.len()*sumBytes)
 	if _, err := e.file.ReadAt(table, e.sumAt(blocks.first)); err != nil {
-		return nil, fmt.Errorf("%w: %w", errNoRoom, err)
+		return nil, fmt.Errorf("%w: %w", errNotKept, err)
 	}
 	return table, nil
 }
 
-// reserve allocates the space for blocks.
+// reserve allocates the space for blocks that are about to be written.
 func (e *entry) reserve(blocks span) error {
+	if err := e.trust.revoke(blocks); err != nil {
+		return err
+	}
 	off, n := e.bytesOf(blocks)
 	segments := blocks.segments()
 	return e.space.reserve(e.file, n, func() error {
@@ -147,50 +148,7 @@ func (e *entry) touchIfIdle(blocks span) {
 
 func (e *entry) write(data []byte, off int64) error {
 	if _, err := e.file.WriteAt(data, off); err != nil {
-		return fmt.Errorf("%w: %w", errNoRoom, err)
+		return fmt.Errorf("%w: %w", errNotKept, err)
 	}
 	return nil
-}
-
-func (e *entry) trust(blocks span) {
-	for segment, part := range blocks.bySegment() {
-		e.trusted[segment].Or(uint64(part))
-	}
-}
-
-// check returns those of the wanted blocks that are present and sound. They lie
-// within blocks that the caller holds. A damaged block is marked absent.
-func (e *entry) check(within span, wanted blockSet) blockSet {
-	table, _ := e.readSums(within) // then none counts as present
-	sound := table.present(within.first)
-	unchecked := make(blockSet)
-	for segment := range within.bySegment() {
-		sound.remove(segment, ^wanted[segment])
-		unchecked.add(segment, sound[segment]&^mask(e.trusted[segment].Load()))
-	}
-	for run := range unchecked.runs(within) {
-		for block := run.first; block < run.end; block++ {
-			if one := (span{block, block + 1}); e.sumOf(block) == table.at(block-within.first) {
-				e.trust(one)
-			} else {
-				sound.remove(block/segmentBlocks, one.in(block/segmentBlocks))
-				_ = e.write(make(sums, sumBytes), e.sumAt(block)) // else it is found damaged again
-			}
-		}
-	}
-	return sound
-}
-
-var blockBuffers = sync.Pool{New: func() any { return new([blockBytes]byte) }}
-
-// sumOf returns 0 for a block that cannot be read. It avoids the mapping, where
-// that would be a fault.
-func (e *entry) sumOf(block int64) uint32 {
-	buffer := blockBuffers.Get().(*[blockBytes]byte)
-	defer blockBuffers.Put(buffer)
-	off, n := e.bytesOf(span{block, block + 1})
-	if _, err := e.file.ReadAt(buffer[:n], off); err != nil {
-		return 0
-	}
-	return checksum(buffer[:n])
 }

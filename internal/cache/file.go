@@ -34,9 +34,10 @@ type File struct {
 	failure  error
 	failedAt time.Time
 	paused   [later + 1]span
-	// read holds the blocks that were lent. The counts are of blocks too.
-	read                blockSet
-	firstReads, rereads int64
+	// read holds the blocks that were lent. followed counts down, with each block that
+	// is lent for the first time, from the last that was lent again.
+	read     blockSet
+	followed int64
 	// keepUntil is moved on by each read that is Keeping.
 	keepUntil time.Time
 	// writing is set while a goroutine writes the file's buffers.
@@ -58,7 +59,10 @@ func (c *Cache) Open(object Object) *File {
 	if object.Size == 0 || c.Prepare() != nil || object.Whole && object.Size > c.space.limit {
 		return f
 	}
-	f.entry, _ = openEntry(c.space, object.Key, object.Size) // shows in Stats.Bypassed
+	var err error
+	if f.entry, err = openEntry(c.space, object.Key, object.Size, c.report); err != nil {
+		c.report(err)
+	}
 	return f
 }
 

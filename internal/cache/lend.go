@@ -163,6 +163,10 @@ func (r *read) await(ctx context.Context, b *buffer, blocks mask) error {
 	return nil
 }
 
+// followedBlocks is how far a reader may go on alone before another, who was reading
+// the same bytes behind it, is taken to have stopped.
+const followedBlocks = 64 * segmentBlocks
+
 // markRead notes the blocks whose last byte is in the range. The reader of the
 // next range still needs a block that this one ends within.
 func (r *read) markRead(off, n int64) {
@@ -181,8 +185,9 @@ func (r *read) markRead(off, n int64) {
 				f.writeBehind(b, again)
 			}
 		}
-		f.rereads += (part & f.read[segment]).count()
-		f.firstReads += (part &^ f.read[segment]).count()
+		if f.followed -= part.count(); part&f.read[segment] != 0 {
+			f.followed = followedBlocks
+		}
 		f.read.add(segment, part)
 	}
 }

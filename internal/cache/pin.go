@@ -31,7 +31,7 @@ func (f *File) keepIfAsked(ctx context.Context, blocks span) error {
 	f.cache.mu.Lock()
 	f.keepUntil = time.Now().Add(keepTime)
 	f.cache.mu.Unlock()
-	if err := f.requireOnDisk(ctx, blocks); !errors.Is(err, errNoRoom) {
+	if err := f.requireOnDisk(ctx, blocks); !errors.Is(err, errNotKept) {
 		return err
 	}
 	return nil
@@ -40,7 +40,7 @@ func (f *File) keepIfAsked(ctx context.Context, blocks span) error {
 // Pin implements extent.Pinner. It returns once the cache file has the range.
 func (f *File) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, int64, error) {
 	file, err := f.pin(ctx, pins, off, n)
-	if errors.Is(err, errNoRoom) {
+	if errors.Is(err, errNotKept) {
 		err = fmt.Errorf("%w: %w", extent.ErrNotShareable, err)
 	}
 	return file, off, err
@@ -48,7 +48,7 @@ func (f *File) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.Fi
 
 func (f *File) pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, error) {
 	if f.entry == nil || n > f.entry.space.capacity.Load() {
-		return nil, errNoRoom
+		return nil, errFull
 	}
 	blocks := blocksOf(off, n)
 	if err := f.entry.hold(blocks); err != nil {
@@ -61,6 +61,10 @@ func (f *File) pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.Fi
 		if err := f.requireOnDisk(ctx, span{first, min(first+pinStep, blocks.end)}); err != nil {
 			return nil, err
 		}
+	}
+	// The recipient checks nothing, so the disk must have the blocks.
+	if err := f.entry.requireTrusted(blocks); err != nil {
+		return nil, err
 	}
 	file, err := pins.File(f, f.entry.mapping.Reopen)
 	if err != nil {

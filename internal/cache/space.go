@@ -19,6 +19,8 @@ const (
 	overhead = 16 << 10
 	// After eviction finds too little, nobody looks again for this long.
 	evictionPause = 100 * time.Millisecond
+	// usageLockWait allows for another process's eviction.
+	usageLockWait = 2 * time.Second
 )
 
 // space keeps the directory under its limit, together with other processes.
@@ -35,6 +37,9 @@ type space struct {
 	mu          sync.Mutex
 	usage       *os.File
 	pausedUntil time.Time
+	// stuck is set from a wait for the lock that timed out until the lock is next
+	// taken. Meanwhile nobody waits for it.
+	stuck bool
 }
 
 func openSpace(dir string, limit int64) (*space, error) {
@@ -42,22 +47,24 @@ func openSpace(dir string, limit int64) (*space, error) {
 	if err := s.create(); err != nil {
 		return nil, err
 	}
+	if s.limit == 0 {
+		var disk unix.Statfs_t
+		if err := unix.Statfs(dir, &disk); err != nil {
+			return nil, errors.Join(err, s.close())
+		}
+		_, used := s.scan()
+		s.limit = (int64(disk.Bavail)*disk.Bsize + used) / 2
+	}
+	// The recount mends a total that a crash left too high. So does any eviction.
 	err := s.locked(func() error {
 		_, used := s.scan()
-		if s.limit == 0 {
-			var disk unix.Statfs_t
-			if err := unix.Statfs(dir, &disk); err != nil {
-				return err
-			}
-			s.limit = (int64(disk.Bavail)*disk.Bsize + used) / 2
-		}
 		if used > s.limit {
 			used = s.evict(s.limit)
 		}
 		s.setUsed(used)
 		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errLocked) {
 		return nil, errors.Join(err, s.close())
 	}
 	s.capacity.Store(s.limit)
@@ -108,7 +115,12 @@ func (s *space) usedBytes() int64 {
 func (s *space) locked(work func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := setLock(s.usage, unix.F_OFD_SETLKW, unix.F_WRLCK, 0, 0); err != nil {
+	wait := usageLockWait
+	if s.stuck {
+		wait = 0
+	}
+	err := lockWithin(wait, s.usage, unix.F_WRLCK, 0, 0)
+	if s.stuck = errors.Is(err, errLocked); err != nil {
 		return fmt.Errorf("lock %s: %w", s.usage.Name(), err)
 	}
 	defer unlock(s.usage, 0, 0)
@@ -138,7 +150,7 @@ func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
 		// The margin is for the directory itself.
 		if limit := s.limit - overhead; used+n > limit {
 			if used = s.makeRoom(used, limit, n); used+n > limit {
-				return errNoRoom
+				return errFull
 			}
 		}
 		err := s.charge(file, used, n, allocate)
@@ -149,8 +161,8 @@ func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
 		}
 		return err
 	})
-	if err != nil && !errors.Is(err, errNoRoom) {
-		return fmt.Errorf("%w: %w", errNoRoom, err)
+	if err != nil && !errors.Is(err, errNotKept) {
+		return fmt.Errorf("%w: %w", errNotKept, err)
 	}
 	return err
 }

@@ -18,8 +18,6 @@ func (e *entry) store(blocks span, pieces [][]byte, table sums, direct bool) err
 	if err := e.reserve(blocks); err != nil {
 		return err
 	}
-	// A direct write is not trusted until it is read back: a stale page of the hole
-	// that it filled can stay in the page cache.
 	off, n := e.bytesOf(blocks)
 	if !direct || e.writeDirect(pieces, off, n) != nil {
 		for _, piece := range pieces {
@@ -28,7 +26,6 @@ func (e *entry) store(blocks span, pieces [][]byte, table sums, direct bool) err
 			}
 			off += int64(len(piece))
 		}
-		e.trust(blocks)
 	}
 	return e.write(table, e.sumAt(blocks.first))
 }

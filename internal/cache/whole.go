@@ -26,10 +26,10 @@ const (
 
 func (f *File) lendWhole(ctx context.Context, loan *extent.Loan, off, n int64) error {
 	err := f.lendStoredWhole(ctx, loan, off, n)
-	if !errors.Is(err, errNoRoom) {
+	if !errors.Is(err, errNotKept) {
 		return err
 	}
-	f.cache.bypass(n)
+	f.cache.bypass(n, err)
 	unfilled := filler(loan.Buffer(n))
 	if err := f.object.Fetch(ctx, &unfilled, off, n); err != nil {
 		return err
@@ -39,7 +39,7 @@ func (f *File) lendWhole(ctx context.Context, loan *extent.Loan, off, n int64) e
 
 func (f *File) lendStoredWhole(ctx context.Context, loan *extent.Loan, off, n int64) error {
 	if f.entry == nil {
-		return errNoRoom
+		return errFull
 	}
 	r := f.beginRead(blocksOf(off, n))
 	if err := f.entry.hold(r.blocks); err != nil {
@@ -92,7 +92,7 @@ func (f *File) startWhole() *memo.Call[struct{}] {
 		if err != nil {
 			return struct{}{}, err
 		}
-		if err = f.storeWhole(); err != nil && !errors.Is(err, errNoRoom) {
+		if err = f.storeWhole(); err != nil && !errors.Is(err, errNotKept) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			f.failure, f.failedAt = err, time.Now()
@@ -122,7 +122,6 @@ func (f *File) storeWhole() error {
 	if err := errors.Join(batches.Flush(), checkLength(w.written, f.object.Size)); err != nil {
 		return err
 	}
-	e.trust(all)
 	return e.write(w.sums.finish(), e.sumAt(0))
 }
 

@@ -1,10 +1,6 @@
 package cache
 
-import (
-	"encoding/binary"
-	"maps"
-	"slices"
-)
+import "encoding/binary"
 
 const (
 	// batchSegments is the most buffers that one write keeps from being reused.
@@ -21,21 +17,17 @@ func (f *File) writeBehind(b *buffer, blocks mask) {
 	// A writer retains the mapping, which keeps the file open.
 	if f.entry == nil || !f.writing && f.entry.mapping.Retain() != nil {
 		b.rejected |= blocks
-		f.cache.bypass(f.bytesIn(b.segment, blocks))
+		f.cache.bypass(f.bytesIn(b.segment, blocks), nil) // Open has reported why
 		return
 	}
 	b.unwritten |= blocks
-	b.keep = b.keep || f.hasRereaders() || b.usedAt.Before(f.keepUntil)
+	b.keep = b.keep || b.usedAt.Before(f.keepUntil)
 	if !f.writing {
 		f.writing = true
 		f.cache.writers++
 		go f.writeAll()
 	}
 }
-
-// hasRereaders reports whether the file's bytes are mostly read more than once, as
-// by several jobs. One who reads a header twice does not count.
-func (f *File) hasRereaders() bool { return f.rereads > segmentBlocks && f.rereads*3 > f.firstReads }
 
 func (f *File) writeAll() {
 	c := f.cache
@@ -82,15 +74,18 @@ func (w *batch) add(b *buffer, blocks mask) {
 // nextBatch takes unwritten buffers that follow one another. Those to be kept come
 // first, since nothing else frees them. The caller holds Cache.mu.
 func (f *File) nextBatch() *batch {
-	w, segments := newBatch(), slices.Sorted(maps.Keys(f.buffers))
+	w := newBatch()
 	for _, keep := range []bool{true, false} {
-		waits := func(segment int64) bool {
-			b := f.buffers[segment]
-			return b != nil && b.unwritten != 0 && b.keep == keep
+		waits := func(b *buffer) bool { return b != nil && b.unwritten != 0 && b.keep == keep }
+		var first *buffer
+		for _, b := range f.buffers {
+			if waits(b) && (first == nil || b.segment < first.segment) {
+				first = b
+			}
 		}
-		if i := slices.IndexFunc(segments, waits); i >= 0 {
-			for segment := segments[i]; len(w.buffers) < batchSegments && waits(segment); segment++ {
-				w.add(f.buffers[segment], f.buffers[segment].unwritten)
+		if first != nil {
+			for b := first; len(w.buffers) < batchSegments && waits(b); b = f.buffers[b.segment+1] {
+				w.add(b, b.unwritten)
 			}
 			// At the end, the page cache is the quickest way to be done.
 			w.direct = !keep && !f.closed && !f.cache.closing
@@ -119,10 +114,12 @@ func (f *File) write(w *batch) (err error) {
 		}
 	}
 	c := f.cache
+	if err != nil {
+		c.bypass(lost, err)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
-		c.bypass(lost)
 		clear(f.announced[later]) // they would be fetched for nothing
 	}
 	for segment, b := range w.buffers {

@@ -77,6 +77,7 @@ func start(ctx context.Context, source stores.Location, mountPoint string, opts 
 		return nil, err
 	}
 	d.closers = append(d.closers, d.resolver.Close)
+	d.resolver.Cache().LogTo(d.log)
 	if err = d.openSource(ctx, source); err == nil {
 		err = d.openSocket()
 	}

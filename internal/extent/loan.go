@@ -62,7 +62,20 @@ func (l *Loan) Return() error {
 	return first
 }
 
-func (l *Loan) each(use func([]byte) error) (err error) {
+func (l *Loan) each(use func([]byte) error) error {
+	return CatchFault(func() error {
+		for _, piece := range l.pieces {
+			if err := use(piece); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// CatchFault runs work, which touches a mapped file. If the file was truncated or
+// its disk fails, that gives an error instead of ending the process.
+func CatchFault(work func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch cause := recover().(type) {
@@ -73,12 +86,7 @@ func (l *Loan) each(use func([]byte) error) (err error) {
 			panic(cause)
 		}
 	}()
-	for _, piece := range l.pieces {
-		if err := use(piece); err != nil {
-			return err
-		}
-	}
-	return nil
+	return work()
 }
 
 var buffers = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
