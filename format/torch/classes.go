@@ -6,7 +6,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // skipReason takes the place of a value that cannot be served, and describes it.

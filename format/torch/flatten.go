@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"ndfs/format"
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // A pickle can refer to one value many times, so a small file could expand into

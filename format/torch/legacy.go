@@ -8,7 +8,7 @@ import (
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
 	"ndfs/format/internal/cursor"
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // A legacy file is five pickles (a magic number, a version, facts about the

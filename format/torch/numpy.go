@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // numpyScalar decodes the arguments (dtype, bytes) of a NumPy scalar. Training

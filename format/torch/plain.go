@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // appendJSON appends a plain value. A value that JSON cannot hold becomes a

@@ -7,7 +7,7 @@ import (
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
 	"ndfs/format/internal/cursor"
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // maxKeyBytes is ample: PyTorch's keys are counters or addresses.

@@ -6,7 +6,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
-	"ndfs/format/torch/internal/pickle"
+	"ndfs/format/internal/pickle"
 )
 
 // tensor is a view of a storage, with Data counted from the storage's start.
