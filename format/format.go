@@ -44,6 +44,10 @@ type Container struct {
 	// Metadata is a JSON object, or empty.
 	Metadata json.RawMessage
 	Skipped  []Skipped
+	Warnings []Warning
+	// Files names the files of a container that has several, relative to the folder of
+	// the one that was parsed. Span.File is a position in it. Nil means that one alone.
+	Files []string
 	// Members are the parts of an archive that spans refer to.
 	Members []Member
 }
@@ -53,11 +57,21 @@ type Container struct {
 type Skipped struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// NoTensor is set if the entry is known to hold no tensor.
+	NoTensor bool `json:"no_tensor,omitempty"`
+}
+
+// Warning names something that a reader might not expect, although no tensor of the
+// checkpoint's state is lost by it.
+type Warning struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 // Span is a range of stored bytes.
 type Span struct {
-	// File is the position of the file within a shard set. Parsers leave it 0.
+	// File is the position of the file among a container's files. A parser of one
+	// file leaves it 0.
 	File int32
 	// Member is 0 if Offset counts from the start of the file. Otherwise Offset
 	// counts within the decoded bytes of Container.Members[Member-1].

@@ -6,6 +6,11 @@ var packedTypes = []dtypeInfo{
 	{"float6_e2m3fn", KindPacked, 4, 3},
 	{"float6_e3m2fn", KindPacked, 4, 3},
 
+	// In these the first element of a byte has its lowest bits.
+	{"int4", KindPacked, 2, 1},
+	{"uint4", KindPacked, 2, 1},
+	{"int2", KindPacked, 4, 1},
+	{"uint2", KindPacked, 4, 1},
 	// GGUF's quantized types.
 	{"q1_0", KindPacked, 128, 18},
 	{"q4_0", KindPacked, 32, 18},

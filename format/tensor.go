@@ -2,6 +2,7 @@ package format
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -12,11 +13,18 @@ type Tensor struct {
 	Name  string
 	Shape []int64
 	// Data runs from the first element to the end of the element with the highest
-	// offset. It is unused when Sparse is set.
+	// offset. It is unused when Sparse or Chunks is set.
 	Data Span
 	// Strides counts elements and is never negative. Nil means C order.
 	Strides []int64
 	Sparse  *Sparse
+	// Chunks holds a tensor that is stored in parts. They cover the shape, and do not
+	// overlap.
+	Chunks []Chunk
+	// Quantization is set if the stored integers stand for real numbers.
+	Quantization *Quantization
+	// Placement is set if this is one rank's share of a distributed tensor.
+	Placement *Placement
 	// SameAs names an earlier tensor that is the same view of the same bytes, as
 	// with tied weights. It is empty if there is none.
 	SameAs    string
@@ -28,8 +36,73 @@ type Tensor struct {
 // shapes and types, but not the index values, which are data.
 type Sparse struct {
 	Values, Indices Tensor
-	// Indptr is set for compressed sparse rows (csr), and nil for row_sparse.
+	// Indptr holds the compressed indices. It is nil for row_sparse and coo.
 	Indptr *Tensor
+	// Layout is "coo", "csr", "csc", "bsr" or "bsc" for parts that have the shapes
+	// which PyTorch gives them. If it is empty, Indptr tells csr from row_sparse.
+	Layout string
+}
+
+// Format returns the name of the layout, such as "csr" or "row_sparse".
+func (s *Sparse) Format() string {
+	switch {
+	case s.Layout != "":
+		return s.Layout
+	case s.Indptr != nil:
+		return "csr"
+	}
+	return "row_sparse"
+}
+
+// Chunk is a box of a tensor's elements. Data holds them in C order, without gaps.
+type Chunk struct {
+	Start, Shape []int64
+	Data         Span
+}
+
+// Quantization turns a stored integer q into (q - zero point) * scale.
+type Quantization struct {
+	// Scheme is PyTorch's name, such as "per_tensor_affine".
+	Scheme string
+	// Scale and ZeroPoint apply to all elements, unless Scales is set.
+	Scale     float64
+	ZeroPoint int64
+	// Scales and ZeroPoints have one element for each index of Axis.
+	Scales, ZeroPoints *Tensor
+	Axis               int
+}
+
+// Placement says how a tensor was divided among the ranks of a job.
+type Placement struct {
+	// Shape is that of the whole tensor.
+	Shape []int64 `json:"shape"`
+	// Mesh is the number of ranks along each axis of the device mesh.
+	Mesh []int64 `json:"mesh"`
+	// Placements has an entry for each of those axes, such as "Shard(0)" or "Replicate".
+	Placements []string `json:"placements"`
+}
+
+// Spans yields every range of stored bytes that the tensor needs.
+func (t *Tensor) Spans() iter.Seq[*Span] {
+	return func(yield func(*Span) bool) { t.spans(yield) }
+}
+
+func (t *Tensor) spans(yield func(*Span) bool) bool {
+	if t == nil {
+		return true
+	}
+	if q := t.Quantization; q != nil && (!q.Scales.spans(yield) || !q.ZeroPoints.spans(yield)) {
+		return false
+	}
+	if s := t.Sparse; s != nil {
+		return s.Values.spans(yield) && s.Indices.spans(yield) && s.Indptr.spans(yield)
+	}
+	for i := range t.Chunks {
+		if !yield(&t.Chunks[i].Data) {
+			return false
+		}
+	}
+	return len(t.Chunks) > 0 || yield(&t.Data)
 }
 
 // Bytes returns the size of the tensor in dense form, with no gaps between its

@@ -1,14 +1,11 @@
 package formats
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
 	"ndfs/format"
 	"ndfs/format/mxnet"
-	"ndfs/format/npz"
-	"ndfs/format/torch"
 	"ndfs/internal/errkind"
 )
 
@@ -63,14 +60,6 @@ func parseLoneLegacy(file io.ReaderAt, size int64) (*format.Container, error) {
 	container, err := mxnet.Parse(file, size)
 	if err == nil && len(container.Tensors) == 0 {
 		return nil, format.ErrCorrupt
-	}
-	return container, err
-}
-
-func parseTorchOrNpz(file io.ReaderAt, size int64) (*format.Container, error) {
-	container, err := torch.Parse(file, size)
-	if errors.Is(err, torch.ErrNoPickle) {
-		return npz.Parse(file, size)
 	}
 	return container, err
 }

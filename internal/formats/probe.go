@@ -1,13 +1,10 @@
 package formats
 
 import (
-	"bytes"
 	"fmt"
-	"regexp"
 
 	"ndfs/format"
 	"ndfs/format/idx"
-	"ndfs/format/torch"
 )
 
 // HeadBytes is how much of a file's start decides its format.
@@ -62,19 +59,6 @@ func signature(match func(head []byte) bool) func([]byte, int64) confidence {
 		}
 		return no
 	}
-}
-
-// torchMember matches the names that PyTorch gives the members of a zip.
-var torchMember = regexp.MustCompile(`data\.pkl|/(version|byteorder|\.format_version|data/\w+)`)
-
-func probeTorch(head []byte, _ int64) confidence {
-	switch {
-	case !torch.Match(head):
-		return no
-	case bytes.HasPrefix(head, []byte("PK")) && !torchMember.Match(head):
-		return possible
-	}
-	return certain
 }
 
 func probeIDX(head []byte, size int64) confidence {
