@@ -113,13 +113,18 @@ func (t *Tensor) Bytes() int64 {
 }
 
 // ByteSize returns the size of a dense array with no gaps between its elements. It
-// fails if the shape is invalid for the type, or too large.
+// fails if the shape is invalid for the type, or too large. A row must be whole blocks,
+// unless a block is a single byte. Then only the array's last byte may be partly used.
 func ByteSize(dtype DType, shape []int64) (int64, error) {
 	if len(shape) > MaxRank {
 		return 0, fmt.Errorf("rank %d, and at most %d is allowed: %w", len(shape), MaxRank, ErrLimit)
 	}
 	elements, size := dtype.Block()
 	if elements > 1 && (len(shape) == 0 || shape[len(shape)-1]%elements != 0) {
+		if size == 1 {
+			count, err := ByteSize(Uint8, shape)
+			return (count + elements - 1) / elements, err
+		}
 		return 0, fmt.Errorf("shape %v does not end in whole %s blocks of %d: %w", shape, dtype, elements, ErrCorrupt)
 	}
 	// An axis of length zero counts as one here. The strides of an empty array are

@@ -86,7 +86,7 @@ func TestMalformedAndImpossibleViews(t *testing.T) {
 		"too many indices":            {"w@0,0,0,0.npy", "w@0@0@0@:.npy"},
 		"cannot cast to int32":        {"w@int32.npy"},
 		"cannot cast complex64":       {"z@float32.npy"},
-		"real numbers only":           {"z.txt"},
+		"cannot hold complex":         {"z.txt"},
 		"not sparse":                  {"w@values.npy", "w@indptr.npy"},
 		"ends in .npy, .raw or .txt":  {"w", "w@0", "w@0.csv"},
 		`no tensor has the stem "ww"`: {"ww@0.npy"},
@@ -96,7 +96,7 @@ func TestMalformedAndImpossibleViews(t *testing.T) {
 		}
 	}
 	checkImpossible(t, m, source, "packed.gguf/q@float32.npy", "cannot cast q8_0")
-	checkImpossible(t, m, source, "packed.gguf/q.txt", "q8_0 is not a real type")
+	checkImpossible(t, m, source, "packed.gguf/q.txt", "q8_0 is packed")
 	checkImpossible(t, m, source, "packed.gguf/q@:,:16.npy", "whole blocks of 32")
 	testkit.Contains(t, m.Log(), malformed, "index 2 is out of range for a length of 2")
 

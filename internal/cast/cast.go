@@ -15,11 +15,12 @@ import (
 	"ndfs/format"
 )
 
-// Func converts all the elements of src into dst, which has room for as many.
+// Func converts all the elements of src into dst, which has room for as many. For a
+// packed type, src holds whole blocks.
 type Func func(dst, src []byte)
 
 // Between returns the conversion from one type to another. from must not be
-// complex or packed, and to must be float16, bfloat16, float32 or float64.
+// complex, and to must be float16, bfloat16, float32 or float64.
 func Between(from, to format.DType) (Func, error) {
 	return fastest.between(from, to)
 }
@@ -28,13 +29,15 @@ func (k *kernels) between(from, to format.DType) (Func, error) {
 	switch {
 	case to != format.Float16 && to != format.BFloat16 && to != format.Float32 && to != format.Float64:
 		return nil, fmt.Errorf("cannot cast to %s, only to float16, bfloat16, float32 and float64", to)
-	case from.Kind() == format.KindComplex || from.Kind() == format.KindPacked:
-		return nil, fmt.Errorf("cannot cast %s, which is not a real type", from)
+	case from.Kind() == format.KindComplex:
+		return nil, fmt.Errorf("cannot cast %s to %s, because that would lose the imaginary parts; read it without a cast", from, to)
+	case from.Kind() == format.KindPacked && k.toFloat32(from) == nil:
+		return nil, fmt.Errorf("cannot cast %s, which ndfs cannot decode; without a cast it reads as its stored bytes", from)
 	case from == to:
 		return func(dst, src []byte) { copy(dst, src) }, nil
 	case to == format.Float32:
 		return k.toFloat32(from), nil
-	case to == format.Float64 && from.Kind() != format.KindFloat && from.Size() >= 4:
+	case to == format.Float64 && (from.Kind() == format.KindInt || from.Kind() == format.KindUint):
 		return integersTo[float64](from), nil
 	}
 	last := k.fromFloat32(to)
@@ -48,8 +51,13 @@ func (k *kernels) between(from, to format.DType) (Func, error) {
 	}
 }
 
+// toFloat32 returns nil for a packed type that cannot be decoded.
 func (k *kernels) toFloat32(from format.DType) Func {
 	switch {
+	case narrowTypes[from.String()] != nil:
+		return unpack(narrowTypes[from.String()])
+	case from.Kind() == format.KindPacked:
+		return nil
 	case from == format.Float16:
 		return k.fromFloat16
 	case from == format.BFloat16:
@@ -81,14 +89,15 @@ var blocks = sync.Pool{New: func() any { return new([4 * blockElements]byte) }}
 // throughFloat32 chains two conversions. It works in blocks that fit in the L1
 // cache.
 func throughFloat32(from, to format.DType, first, second Func) Func {
-	fromSize, toSize := int(from.Size()), int(to.Size())
+	perItem, _ := from.Block()
+	fromSize, wideSize, toSize := int(from.Size()), int(4*perItem), int(to.Size()*perItem)
 	return func(dst, src []byte) {
 		block := blocks.Get().(*[4 * blockElements]byte)
 		defer blocks.Put(block)
 		for len(src) > 0 {
-			n := min(len(src)/fromSize, blockElements)
-			first(block[:4*n], src[:n*fromSize])
-			second(dst[:n*toSize], block[:4*n])
+			n := min(len(src)/fromSize, len(block)/wideSize)
+			first(block[:n*wideSize], src[:n*fromSize])
+			second(dst[:n*toSize], block[:n*wideSize])
 			dst, src = dst[n*toSize:], src[n*fromSize:]
 		}
 	}

@@ -93,13 +93,13 @@ func TestAnyNonzeroByteIsTrue(t *testing.T) {
 }
 
 func TestImpossibleCasts(t *testing.T) {
-	packed, _ := format.DTypeNamed("q4_0")
+	packed, _ := format.DTypeNamed("q8_k")
 	for _, tc := range []struct {
 		from, to format.DType
 		want     string
 	}{
-		{format.Complex64, format.Float32, "complex64, which is not a real type"},
-		{packed, format.Float32, "q4_0, which is not a real type"},
+		{format.Complex64, format.Float32, "complex64 to float32, because that would lose the imaginary parts"},
+		{packed, format.Float32, "q8_k, which ndfs cannot decode"},
 		{format.Float32, format.Int8, "cannot cast to int8"},
 	} {
 		if _, err := Between(tc.from, tc.to); err == nil || !strings.Contains(err.Error(), tc.want) {

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"sync"
 
 	"ndfs/internal/cast"
 	"ndfs/internal/extent"
@@ -39,6 +40,31 @@ func (a array) visit(ctx context.Context, first, n int64, use func([]byte)) erro
 		whole := len(piece) - len(piece)%size
 		use(piece[:whole])
 		split = append(split[:0], piece[whole:]...)
+		return nil
+	})
+}
+
+var joinBuffers = sync.Pool{New: func() any { return new([maxWindowBytes]byte) }}
+
+// visitJoined passes n items, of at most maxWindowBytes, to use as one slice, which
+// is valid only during the call. It copies them only if they are in several pieces.
+func (a array) visitJoined(ctx context.Context, first, n int64, use func([]byte)) error {
+	n *= a.size
+	var joined *[maxWindowBytes]byte
+	var filled int64
+	return a.Visit(ctx, first*a.size, n, func(piece []byte) error {
+		if int64(len(piece)) == n {
+			use(piece)
+			return nil
+		}
+		if joined == nil {
+			joined = joinBuffers.Get().(*[maxWindowBytes]byte)
+		}
+		if filled += int64(copy(joined[filled:], piece)); filled == n {
+			use(joined[:n])
+			joinBuffers.Put(joined)
+			joined, filled = nil, 0
+		}
 		return nil
 	})
 }

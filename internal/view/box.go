@@ -25,7 +25,13 @@ func (a axis) distance() int64 { return max(a.src, -a.src) }
 // box returns the copy that puts the view's items in C order, with as few axes as
 // possible. The view must not be empty.
 func (v View) box() (box, error) {
-	elements, _ := v.tensor.DType.Block()
+	if v.ragged() {
+		if v.strides != nil {
+			return box{}, v.splitsBlocks()
+		}
+		return box{axes: []axis{{length: v.Bytes(), src: 1, dst: 1}}}, nil
+	}
+	elements, _ := v.DType().Block()
 	b := box{src: v.offset / elements}
 	inner := int64(1)
 	for i, stride := range slices.Backward(v.explicitStrides()) {
@@ -35,12 +41,16 @@ func (v View) box() (box, error) {
 			next.length, next.src, inBlocks = next.length/elements, 1, stride == 1
 		}
 		if !inBlocks {
-			return box{}, fmt.Errorf("strides %v split blocks of %s: %w", v.strides, v.tensor.DType, format.ErrUnsupported)
+			return box{}, v.splitsBlocks()
 		}
 		b.addOuterAxis(next)
 		inner *= next.length
 	}
 	return b, nil
+}
+
+func (v View) splitsBlocks() error {
+	return fmt.Errorf("strides %v split blocks of %s: %w", v.strides, v.DType(), format.ErrUnsupported)
 }
 
 // addOuterAxis adds an outer axis. It merges the axis into the outermost one if
@@ -67,6 +77,15 @@ func (b box) bounds() (first, end int64) {
 	return first, end
 }
 
+// reversed returns the copy in the other direction.
+func (b box) reversed() box {
+	back := box{b.dst, b.src, make([]axis, len(b.axes))}
+	for i, a := range b.axes {
+		back.axes[i] = axis{a.length, a.dst, a.src}
+	}
+	return back
+}
+
 // subBox returns the part of b whose index on axis i is in [from, from+n).
 func (b box) subBox(i int, from, n int64) box {
 	part := box{b.src + from*b.axes[i].src, b.dst + from*b.axes[i].dst, slices.Clone(b.axes)}
@@ -77,6 +96,9 @@ func (b box) subBox(i int, from, n int64) box {
 // cover yields boxes that together hold the n items from position first in C
 // order. There are at most two for each axis. It returns false if yield did.
 func (b box) cover(first, n int64, yield func(box) bool) bool {
+	if len(b.axes) == 0 {
+		return yield(b)
+	}
 	outer := b.axes[0]
 	for n > 0 {
 		step, within := first/outer.dst, first%outer.dst

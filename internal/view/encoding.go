@@ -63,18 +63,24 @@ func (v View) Open(enc Encoding, locate Locator) (extent.Extent, error) {
 }
 
 func (v View) openRaw(locate Locator) (extent.Extent, error) {
-	if v.Bytes() == 0 {
+	t := v.tensor
+	switch {
+	case v.Bytes() == 0:
 		return extent.Extent{}, nil
+	case len(t.Chunks) > 0 && t.Quantization == nil:
+		return v.openChunked(locate)
 	}
 	items, err := v.openSliced(locate)
 	if err != nil {
 		return extent.Extent{}, err
 	}
-	from := v.tensor.DType
-	if v.needsByteSwap() {
+	from, casts := t.DType, v.casts
+	if v.dequantizes() {
+		from, casts = casts[0], casts[1:]
+	} else if isBigEndian(t) && t.Quantization == nil {
 		items = items.converted(from.Size(), cast.Swap(from))
 	}
-	for _, to := range v.casts {
+	for _, to := range casts {
 		convert, err := cast.Between(from, to)
 		if err != nil {
 			return extent.Extent{}, err
@@ -84,27 +90,43 @@ func (v View) openRaw(locate Locator) (extent.Extent, error) {
 	return items.Extent, nil
 }
 
-// openSliced returns the view's items in C order, before any byte swap or cast.
+// openSliced returns the view's items in C order, before any byte swap, and before any
+// cast but one that dequantizes.
 func (v View) openSliced(locate Locator) (array, error) {
 	wanted, err := v.box()
 	if err != nil {
 		return array{}, err
 	}
-	source, limits := array{size: v.tensor.DType.Size()}, storedLimits
-	if v.tensor.Sparse == nil {
-		source.Extent = locate(v.tensor.Data)
-	} else {
-		limits = computedLimits
-		if source, err = openDense(v.tensor, locate); err != nil {
-			return array{}, err
-		}
+	source, err := openSource(v.tensor, locate)
+	if err == nil && v.dequantizes() {
+		source, err = dequantized(v.tensor, source, locate)
+	}
+	if err != nil {
+		return array{}, err
 	}
 	first, end := wanted.bounds()
-	if end > source.count() {
+	switch {
+	case end > source.count():
 		return array{}, fmt.Errorf("tensor %q needs %d stored bytes, and has %d: %w", v.tensor.Name, end*source.size, source.Length, format.ErrCorrupt)
-	}
-	if wanted.contiguous() {
+	case wanted.contiguous():
 		return array{source.Slice(first*source.size, (end-first)*source.size), source.size}, nil
+	case v.tensor.Sparse != nil || v.dequantizes():
+		return gather(source, wanted, computedLimits), nil
 	}
-	return gather(source, wanted, limits), nil
+	return gather(source, wanted, storedLimits), nil
+}
+
+// openSource returns the items that the strides of a view of t refer to.
+func openSource(t *format.Tensor, locate Locator) (array, error) {
+	switch {
+	case t.Quantization != nil:
+		// An element's position in C order tells its channel.
+		codes := *t
+		codes.Quantization = nil
+		raw, err := Of(&codes).openRaw(locate)
+		return array{raw, t.DType.Size()}, err
+	case t.Sparse != nil:
+		return openDense(t, locate)
+	}
+	return array{locate(t.Data), t.DType.Size()}, nil
 }

@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"iter"
-	"sync"
 )
 
 // gatherLimits controls how a gather trades unwanted bytes for fewer reads. It
@@ -65,35 +64,10 @@ func (g gatherer) fill(ctx context.Context, dst []byte, first int64) error {
 		}
 		from, end := window.bounds()
 		window.src, window.dst = window.src-from, window.dst-first
-		err := g.visitJoined(ctx, from*size, (end-from)*size, func(src []byte) { copyBox(dst, src, window, size) })
+		err := g.source.visitJoined(ctx, from, end-from, func(src []byte) { copyBox(dst, src, window, size) })
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-var joinBuffers = sync.Pool{New: func() any { return new([maxWindowBytes]byte) }}
-
-// visitJoined passes n bytes of the source to use as one slice, which is valid
-// only during the call. It copies them only if the source has them in several
-// pieces.
-func (g gatherer) visitJoined(ctx context.Context, off, n int64, use func([]byte)) error {
-	var joined *[maxWindowBytes]byte
-	var filled int64
-	return g.source.Visit(ctx, off, n, func(piece []byte) error {
-		if int64(len(piece)) == n {
-			use(piece)
-			return nil
-		}
-		if joined == nil {
-			joined = joinBuffers.Get().(*[maxWindowBytes]byte)
-		}
-		if filled += int64(copy(joined[filled:], piece)); filled == n {
-			use(joined[:n])
-			joinBuffers.Put(joined)
-			joined, filled = nil, 0
-		}
-		return nil
-	})
 }

@@ -25,8 +25,9 @@ var seed = flag.Uint64("seed", 1, "the seed of the property test against NumPy")
 // described is a tensor as testdata/cases.py writes it.
 type described struct {
 	format.Tensor
-	Type                    string
+	Type, Layout            string
 	Values, Indices, Indptr *described
+	Scales, ZeroPoints      *described
 }
 
 func (d *described) tensor() *format.Tensor {
@@ -35,7 +36,10 @@ func (d *described) tensor() *format.Tensor {
 	}
 	d.DType, _ = format.DTypeNamed(d.Type)
 	if d.Values != nil {
-		d.Sparse = &format.Sparse{Values: *d.Values.tensor(), Indices: *d.Indices.tensor(), Indptr: d.Indptr.tensor()}
+		d.Sparse = &format.Sparse{Values: *d.Values.tensor(), Indices: *d.Indices.tensor(), Indptr: d.Indptr.tensor(), Layout: d.Layout}
+	}
+	if q := d.Quantization; q != nil {
+		q.Scales, q.ZeroPoints = d.Scales.tensor(), d.ZeroPoints.tensor()
 	}
 	return &d.Tensor
 }
@@ -68,6 +72,7 @@ func TestAgainstNumPy(t *testing.T) {
 			t.Fatalf("case %d, %+v: got\n%.200x, want\n%.200x", i, c, raw, wantBytes)
 		}
 		checkStored(t, v, blob, wantBytes)
+		testkit.Must(t, CheckIndices(t.Context(), v.tensor, locate))
 		for _, ext := range []string{"npy", "txt"} {
 			if enc, _ := EncodingOf(ext); enc == Npy || v.DType().Kind() != format.KindComplex {
 				path := filepath.Join(dir, fmt.Sprint(i, ".", ext))

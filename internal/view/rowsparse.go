@@ -3,7 +3,6 @@ package view
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 )
 
 // rowSparse is the row_sparse layout. It stores some rows whole, and their row
@@ -13,22 +12,23 @@ type rowSparse struct {
 	// batchStarts holds the first row number of each batch of indices. It is set
 	// once all the indices are known to ascend. Without that check, a binary search
 	// could miss a stored row.
-	batchStarts atomic.Pointer[[]int64]
-	checking    chan struct{} // a mutex for that check; a channel, so that the wait can be cancelled
+	batchStarts *lazy[[]int64]
 }
 
 func newRowSparse(m sparseMatrix) *rowSparse {
-	return &rowSparse{sparseMatrix: m, checking: make(chan struct{}, 1)}
+	r := &rowSparse{sparseMatrix: m}
+	r.batchStarts = newLazy(r.checkIndices)
+	return r
 }
 
 func (r *rowSparse) prefetch(_, _ int64) {
-	if r.batchStarts.Load() == nil {
+	if !r.batchStarts.loaded() {
 		r.indices.prefetch(0, r.indices.count())
 	}
 }
 
 func (r *rowSparse) fill(ctx context.Context, dst []byte, first int64) error {
-	batchStarts, err := r.loadBatchStarts(ctx)
+	batchStarts, err := r.batchStarts.get(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,25 +84,8 @@ func (r *rowSparse) place(ctx context.Context, dst []byte, first int64, rows []i
 }
 
 func (r *rowSparse) check(ctx context.Context) error {
-	_, err := r.loadBatchStarts(ctx)
+	_, err := r.checkIndices(ctx)
 	return err
-}
-
-func (r *rowSparse) loadBatchStarts(ctx context.Context) ([]int64, error) {
-	select {
-	case r.checking <- struct{}{}:
-		defer func() { <-r.checking }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-	if known := r.batchStarts.Load(); known != nil {
-		return *known, nil
-	}
-	batchStarts, err := r.checkIndices(ctx)
-	if err == nil {
-		r.batchStarts.Store(&batchStarts)
-	}
-	return batchStarts, err
 }
 
 func (r *rowSparse) checkIndices(ctx context.Context) (batchStarts []int64, err error) {

@@ -10,7 +10,8 @@ import (
 	"ndfs/format"
 )
 
-var errMalformed = errors.New("expected a slice such as 7, 0:128 or :,::2, a type to cast to, or a part of a sparse tensor")
+var errMalformed = errors.New("not a slice or a type; expected a slice such as 7, 0:128 or :,::2, " +
+	"a cast to float16, bfloat16, float32 or float64, or the values, indices or indptr of a sparse tensor")
 
 // selection is what one subscript takes from an axis.
 type selection struct {
@@ -26,6 +27,9 @@ func (v View) slice(op string) (View, error) {
 	if len(subscripts) > len(v.shape) {
 		return View{}, fmt.Errorf("too many indices for shape %v", v.shape)
 	}
+	if v.ragged() {
+		return View{}, fmt.Errorf("the rows of this %s tensor do not end on a byte; cast it first, as in NAME@float32@%s", v.DType(), op)
+	}
 	shape, strides := v.shape, v.explicitStrides()
 	v.shape, v.strides = make([]int64, 0, len(shape)), make([]int64, 0, len(shape))
 	for axis, length := range shape {
@@ -37,7 +41,7 @@ func (v View) slice(op string) (View, error) {
 		}
 		if axis == len(shape)-1 && !taken.keepsBlocks(v.DType()) {
 			elements, _ := v.DType().Block()
-			return View{}, fmt.Errorf("the last axis of %s can be cut only into a run of whole blocks of %d", v.DType(), elements)
+			return View{}, fmt.Errorf("the last axis of %s can be cut only into a run of whole blocks of %d; to cut anywhere, cast it first, as in NAME@float32@%s", v.DType(), elements, op)
 		}
 		v.offset += taken.start * strides[axis]
 		if !taken.dropsAxis {
@@ -51,13 +55,26 @@ func (v View) explicitStrides() []int64 {
 	if v.strides != nil {
 		return v.strides
 	}
-	strides := make([]int64, len(v.shape))
+	return stridesOf(v.shape)
+}
+
+// stridesOf returns the strides of C order.
+func stridesOf(shape []int64) []int64 {
+	strides := make([]int64, len(shape))
 	stride := int64(1)
 	for axis := len(strides) - 1; axis >= 0; axis-- {
 		strides[axis] = stride
-		stride *= max(v.shape[axis], 1)
+		stride *= max(shape[axis], 1)
 	}
 	return strides
+}
+
+func product(shape []int64) int64 {
+	n := int64(1)
+	for _, length := range shape {
+		n *= length
+	}
+	return n
 }
 
 func (s selection) keepsBlocks(dtype format.DType) bool {

@@ -34,8 +34,25 @@ func CheckIndices(ctx context.Context, t *format.Tensor, locate Locator) error {
 	return layout.check(ctx)
 }
 
+// MayRepeat reports whether several of a sparse tensor's stored values may add up to
+// one element, so that @values does not tell what its elements are. It reads the
+// indices of PyTorch's layouts, and returns false if they are in order.
+func (v View) MayRepeat(ctx context.Context, locate Locator) (bool, error) {
+	if t := v.tensor; t.Sparse == nil || t.Bytes() == 0 {
+		return false, nil
+	}
+	layout, err := openSparse(v.tensor, locate)
+	if s, ok := layout.(*summed); ok {
+		return s.mayRepeat(ctx)
+	}
+	return false, err
+}
+
 // openDense returns the elements of a sparse tensor that is not empty.
 func openDense(t *format.Tensor, locate Locator) (array, error) {
+	if t.Sparse.Layout != "" && cast.Adder(t.DType) == nil {
+		return array{}, fmt.Errorf("sparse tensor %q of %s has no dense form, as in PyTorch; read its @values and @indices: %w", t.Name, t.DType, format.ErrUnsupported)
+	}
 	layout, err := openSparse(t, locate)
 	if err != nil {
 		return array{}, err
@@ -47,18 +64,27 @@ func openSparse(t *format.Tensor, locate Locator) (_ sparseLayout, err error) {
 	if t.Sparse.Values.Bytes() == 0 {
 		return zeros{}, nil
 	}
-	m := sparseMatrix{name: t.Name, rows: t.Shape[0], width: t.Bytes() / t.DType.Size() / t.Shape[0]}
-	if m.values, err = openPart(&t.Sparse.Values, locate); err != nil {
+	parts := sparseTensor{name: t.Name}
+	if parts.values, err = openPart(&t.Sparse.Values, locate); err != nil {
 		return nil, err
 	}
-	if m.indices, err = openPart(&t.Sparse.Indices, locate); err != nil {
+	if parts.indices, err = openPart(&t.Sparse.Indices, locate); err != nil {
 		return nil, err
 	}
+	var indptr part
+	if t.Sparse.Indptr != nil {
+		if indptr, err = openPart(t.Sparse.Indptr, locate); err != nil {
+			return nil, err
+		}
+	}
+	if t.Sparse.Layout != "" {
+		return newSummed(t, parts, indptr), nil
+	}
+	m := sparseMatrix{parts, t.Shape[0], product(t.Shape[1:])}
 	if t.Sparse.Indptr == nil {
 		return newRowSparse(m), nil
 	}
-	indptr, err := openPart(t.Sparse.Indptr, locate)
-	return csr{m, indptr}, err
+	return csr{m, indptr}, nil
 }
 
 // zeros is a tensor that stores no values. MXNet leaves its indices undefined.
@@ -72,16 +98,21 @@ func (zeros) fill(_ context.Context, dst []byte, _ int64) error {
 	return nil
 }
 
-// sparseMatrix is what both sparse layouts store. All axes after the first are
-// taken together as a row.
-type sparseMatrix struct {
+// sparseTensor is what every sparse layout stores.
+type sparseTensor struct {
 	name            string
-	rows, width     int64
 	values, indices part
 }
 
-func (m sparseMatrix) corrupt(problem string, args ...any) error {
-	return fmt.Errorf("sparse tensor %q: %s: %w", m.name, fmt.Sprintf(problem, args...), format.ErrCorrupt)
+func (s sparseTensor) corrupt(problem string, args ...any) error {
+	return fmt.Errorf("sparse tensor %q: %s: %w", s.name, fmt.Sprintf(problem, args...), format.ErrCorrupt)
+}
+
+// sparseMatrix is a tensor of MXNet or SciPy. All axes after the first are taken
+// together as a row.
+type sparseMatrix struct {
+	sparseTensor
+	rows, width int64
 }
 
 // part is one stored array of a sparse tensor.

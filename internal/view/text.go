@@ -36,8 +36,10 @@ func columnFor(dtype format.DType) (column, error) {
 		}}, nil
 	case format.KindFloat:
 		return floatColumn(dtype), nil
+	case format.KindPacked:
+		return column{}, fmt.Errorf("%s is packed, and .txt needs numbers; cast it first, as in NAME@float32.txt", dtype)
 	default:
-		return column{}, fmt.Errorf(".txt holds real numbers only, and %s is not a real type", dtype)
+		return column{}, fmt.Errorf(".txt cannot hold %s; use .npy or .raw", dtype)
 	}
 }
 

@@ -6,7 +6,10 @@
 // are computed on each read, at any offset and in bounded memory. Only the
 // necessary stages of this pipeline run:
 //
-//	stored bytes, or a sparse tensor made dense → gather → byte swap → casts → text
+//	stored bytes, or a sparse tensor made dense → dequantize → gather → byte swap → casts → text
+//
+// For a tensor that is stored in chunks, each chunk that the view touches goes through
+// the stages before text by itself, and the results are put together.
 package view
 
 import (
@@ -28,18 +31,22 @@ type Locator func(format.Span) extent.Extent
 type View struct {
 	tensor *format.Tensor
 	shape  []int64
-	// strides and offset locate the view among the tensor's elements. For a sparse
-	// tensor, those are the elements of its dense form. Nil strides mean C order.
+	// strides and offset locate the view among the tensor's elements. Those are the
+	// stored ones, or those of its dense form in C order if it is sparse, in chunks or
+	// has a Quantization. Nil strides mean C order.
 	strides []int64
 	offset  int64
-	// casts are applied in order, after all slices. A cast and a slice give the same
-	// result in either order.
+	// casts are applied in order, and after all slices unless they dequantize. A cast
+	// and a slice give the same result in either order.
 	casts   []format.DType
 	derived bool // at least one operation has been applied
 }
 
 // Of returns the view of all of t, which must not change afterwards.
 func Of(t *format.Tensor) View {
+	if t.Quantization != nil {
+		return View{tensor: t, shape: t.Shape}
+	}
 	return View{tensor: t, shape: t.Shape, strides: t.Strides}
 }
 
@@ -61,18 +68,35 @@ func (v View) Bytes() int64 {
 }
 
 // Array returns the type and shape, except that a packed type becomes uint8
-// with the bytes of a row as its last axis.
+// with the bytes of a row as its last axis. If rows do not end on a byte, all
+// the bytes make a single axis.
 func (v View) Array() (format.DType, []int64) {
 	dtype := v.DType()
 	if dtype.Kind() != format.KindPacked {
 		return dtype, v.shape
 	}
-	elements, bytes := dtype.Block()
-	shape := slices.Clone(v.shape)
-	if last := len(shape) - 1; last >= 0 {
-		shape[last] = shape[last] / elements * bytes
+	if v.ragged() {
+		return format.Uint8, []int64{v.Bytes()}
 	}
+	elements, bytes := dtype.Block()
+	shape, last := slices.Clone(v.shape), len(v.shape)-1
+	shape[last] = shape[last] / elements * bytes
 	return format.Uint8, shape
+}
+
+// ragged reports whether the view's rows end within a byte.
+func (v View) ragged() bool {
+	elements, _ := v.DType().Block()
+	return elements > 1 && (len(v.shape) == 0 || v.shape[len(v.shape)-1]%elements != 0)
+}
+
+// Quantization returns the tensor's as long as the view gives the stored integers, and
+// nil once a cast has dequantized them.
+func (v View) Quantization() *format.Quantization {
+	if len(v.casts) > 0 {
+		return nil
+	}
+	return v.tensor.Quantization
 }
 
 // Apply returns the view after one operation, written without its "@".
@@ -103,6 +127,9 @@ func (v View) cast(to format.DType) (View, error) {
 	if _, err := format.ByteSize(to, v.shape); err != nil {
 		return View{}, fmt.Errorf("shape %v of %s is too large to exist", v.shape, to)
 	}
+	if len(v.casts) == 0 && isQuantized(v.tensor) {
+		from, v.casts = format.Float32, []format.DType{format.Float32}
+	}
 	if from != to {
 		v.casts = append(slices.Clip(v.casts), to)
 	}
@@ -125,23 +152,30 @@ func (v View) sparsePart(name string) (View, error) {
 		part = sparse.Indptr
 	}
 	if part == nil {
-		return View{}, errors.New("a row_sparse tensor has only @values and @indices")
+		return View{}, fmt.Errorf("a %s tensor has only @values and @indices", sparse.Format())
 	}
 	return Of(part), nil
 }
 
 // Stored returns where the view's elements are stored, if they can be used without
-// conversion. That requires a dense, little-endian tensor, no cast and no negative
-// stride. The span runs from the first element to the end of the last. Strides
-// count elements, and are nil for C order.
+// conversion. That requires a dense, little-endian tensor, no cast, no negative
+// stride and at most one chunk. The span runs from the first element to the end of the
+// last. Strides count elements, and are nil for C order.
 func (v View) Stored() (span format.Span, strides []int64, ok bool) {
-	if v.tensor.Sparse != nil || v.needsByteSwap() || len(v.casts) > 0 {
+	t := v.tensor
+	if t.Sparse != nil || t.Quantization != nil && t.Strides != nil || isBigEndian(t) || len(v.casts) > 0 {
 		return format.Span{}, nil, false
 	}
-	span = v.tensor.Data
+	span = t.Data
 	if v.Bytes() == 0 {
 		span.Length = 0
 		return span, nil, true
+	}
+	if len(t.Chunks) > 0 {
+		if pieces := v.pieces(); len(pieces) == 1 {
+			return pieces[0].stored.Stored()
+		}
+		return format.Span{}, nil, false
 	}
 	items, err := v.box()
 	if err != nil {
@@ -159,15 +193,14 @@ func (v View) Stored() (span format.Span, strides []int64, ok bool) {
 	return span, strides, true
 }
 
-func (v View) needsByteSwap() bool {
-	t := v.tensor
+func isBigEndian(t *format.Tensor) bool {
 	return t.BigEndian && t.Sparse == nil && t.DType.Size() > 1 && t.DType.Kind() != format.KindPacked
 }
 
 // InStoredOrder returns the view with its axes in the order that is fastest to
 // read. It is for a reader that needs every element, but in no particular order.
 func (v View) InStoredOrder() View {
-	if v.strides == nil || v.DType().Kind() == format.KindPacked {
+	if v.strides == nil || len(v.tensor.Chunks) > 0 || v.DType().Kind() == format.KindPacked {
 		return v
 	}
 	axes := make([]axis, len(v.shape))

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 from judge import INTEGERS, TARGETS, TYPES, noise, pick, random_shape, rng
 
-CASES = 2000
+CASES = 2500
 
 
 def append(data):
@@ -62,9 +62,49 @@ def csr():
     return {"Type": values.dtype.name, "Shape": shape, **parts}, array
 
 
+def store_array(array):
+    """Stores an array with its axes in any order."""
+    stored = array.transpose(order := rng.permutation(array.ndim)).copy()
+    strides = [stored.strides[i] // array.itemsize for i in np.argsort(order)]
+    return store(stored.ravel(), array.shape, None if sorted(order) == list(order) else strides)
+
+
+def boxes(start, shape, axes, depth=4):
+    """Cuts a box in two along one of the axes, and each part again."""
+    if depth == 0 or not axes or rng.random() < 0.15:
+        return [(start, shape)]
+    axis = pick(axes)
+    cut, unit = rng.integers(shape[axis] + 1), np.arange(len(shape)) == axis
+    first, second = (start, np.where(unit, cut, shape)), (start + cut * unit, shape - cut * unit)
+    return boxes(*first, axes, depth - 1) + boxes(*second, axes, depth - 1)
+
+
+def chunked():
+    name, shape = pick(TYPES), random_shape(rng.integers(5))
+    array = noise(name, int(np.prod(shape))).reshape(shape)
+    big, axes = judge.in_numpy(array.dtype) and rng.random() < 0.2, list(range(len(shape)))
+    chunks = []
+    for start, size in boxes(np.zeros(len(shape), int), np.array(shape, int), pick([axes, axes, axes[:1]])):
+        part = array[(*map(slice, start, start + size), ...)]
+        data = append((part.byteswap() if big else part).tobytes())
+        chunks.insert(rng.integers(len(chunks) + 1), {"Start": start.tolist(), "Shape": part.shape, "Data": data})
+    return {"Type": name, "Shape": shape, "BigEndian": big, "Chunks": chunks}, array
+
+
 def make_case():
-    tensor, array = pick([dense, dense, dense, dense, row_sparse, csr])()
-    ops, array = judge.random_view(array)
+    import torch_cases  # slow, and `check` has no need of it
+
+    if rng.random() < 0.35:
+        make = pick([torch_cases.quantized, torch_cases.narrow, torch_cases.coo, torch_cases.compressed])
+        tensor, *arrays = make(store_array)
+    else:
+        tensor, *arrays = pick([dense, dense, dense, dense, chunked, chunked, row_sparse, csr])()
+    ops = []
+    if tensor["Type"] in ["uint4", "uint2"]:
+        ops = [pick(TARGETS)]
+        arrays = [judge.cast(arrays[0], ops[0])]
+    more, array = judge.random_view(*arrays)
+    ops += more
     want = {"Type": array.dtype.name, "Shape": array.shape}
     return {"Tensor": tensor, "Ops": ops, "Want": want, "Bytes": append(array.tobytes())}
 

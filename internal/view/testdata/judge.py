@@ -72,16 +72,16 @@ def cast(array, target):
     return array.astype(target)
 
 
-def random_view(array):
-    """Returns some operations, and the array after them."""
+def random_view(array, real=None):
+    """Returns some operations, and the array after them. A cast starts from `real`, if that is given."""
     ops = []
     for _ in range(rng.integers(5)):
         if array.ndim > 0 and rng.random() < 0.6:
             ops.append(",".join(subscript(n) for n in array.shape[: rng.integers(array.ndim) + 1]))
-            array = sliced(array, ops[-1])
+            array, real = sliced(array, ops[-1]), None if real is None else sliced(real, ops[-1])
         elif array.dtype.kind != "c":
             ops.append(pick(TARGETS))
-            array = cast(array, ops[-1])
+            array, real = cast(array if real is None else real, ops[-1]), None
     return ops, array
 
 
