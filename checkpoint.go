@@ -13,6 +13,7 @@ import (
 	"ndfs/format"
 	"ndfs/internal/browse"
 	"ndfs/internal/export"
+	"ndfs/internal/tree"
 )
 
 // Checkpoint is one version of a container, or one tensor of it. It is safe for
@@ -44,6 +45,9 @@ type Info struct {
 	Metadata json.RawMessage
 	// Skipped lists the entries that ndfs cannot give as tensors, with the reasons.
 	Skipped []format.Skipped
+	// Warnings lists what a reader might not expect, such as tensors that are no part
+	// of a module's state, or a shard set whose index is out of date.
+	Warnings []format.Warning
 	// HoldsRecords is true for a file of Records records, which has no tensors.
 	// [Client.OpenFile] reads one of them.
 	HoldsRecords bool
@@ -90,7 +94,10 @@ func newCheckpoint(opened browse.Checkpoint) *Checkpoint {
 	k.sources = []*Checkpoint{k}
 	for position, t := range index.Tensors {
 		dtype, _ := format.DTypeNamed(t.DType) // reading reports a type that only a newer daemon knows
-		info := TensorInfo{Name: t.Name, DType: dtype, Shape: t.Shape, Bytes: t.Bytes, SameAs: t.SameAs, Sparse: t.Sparse}
+		info := TensorInfo{
+			Name: t.Name, DType: dtype, Shape: t.Shape, Bytes: t.Bytes, SameAs: t.SameAs, Sparse: t.Sparse,
+			Quantization: (*Quantization)(t.Quantization), Placement: t.Placement,
+		}
 		k.tensors[position] = &Tensor{info: info, named: index.Named, elements: &elements{checkpoint: k, position: position}}
 	}
 	k.positions = sync.OnceValue(func() map[string]int {
@@ -108,7 +115,8 @@ func (k *Checkpoint) Info() Info {
 	s := k.opened.Summary()
 	info := Info{
 		Format: s.Index.Format, Version: s.Version, Whole: s.Whole, Named: s.Index.Named,
-		Metadata: slices.Clone(s.Metadata), Skipped: slices.Clone(s.Index.Skipped), Checksums: s.Checksums,
+		Metadata: slices.Clone(s.Metadata), Skipped: slices.Clone(s.Index.Skipped), Warnings: slices.Clone(s.Index.Warnings),
+		Checksums: s.Checksums,
 	}
 	if s.Index.Records != nil {
 		info.HoldsRecords, info.Records = true, *s.Index.Records
@@ -122,7 +130,20 @@ func (k *Checkpoint) Info() Info {
 // IndexJSON returns the text of the checkpoint's .ndfs/index.json.
 func (k *Checkpoint) IndexJSON() ([]byte, error) { return k.opened.Summary().Index.JSON() }
 
-// Tensors returns the tensors in their stored order. It reads nothing.
+// CheckSkipped says whether the tensors may stand for the whole checkpoint, as when it
+// is loaded or converted. If a tensor was skipped, it returns an error that wraps
+// format.ErrUnsupported when strict is set, and always when no tensor is left.
+func (k *Checkpoint) CheckSkipped(strict bool) error {
+	return tree.CheckSkipped(k.opened.Summary().Index.Skipped, len(k.tensors), strict)
+}
+
+// Losses returns lines to show to a user who loads or saves the tensors: one for each
+// skipped entry and each warning, one if any tensor gives quantized integers, and one
+// if any is only a rank's shard.
+func (k *Checkpoint) Losses() []string { return k.opened.Summary().Index.Losses() }
+
+// Tensors returns the tensors in their stored order. It reads nothing. They may not be
+// all that the file holds: see [Checkpoint.CheckSkipped] and [Checkpoint.Losses].
 func (k *Checkpoint) Tensors() []*Tensor { return slices.Clone(k.tensors) }
 
 // Tensor finds a tensor by its stored name. If several have that name, it returns

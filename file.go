@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"ndfs/internal/browse"
@@ -19,6 +20,7 @@ type File struct {
 	ctx     context.Context
 	reader  reader
 	release func()
+	losses  []string
 	closed  atomic.Bool
 }
 
@@ -29,11 +31,15 @@ func (c *Client) OpenFile(ctx context.Context, path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{ctx: ctx, reader: newReader(file.Extent), release: file.Close}, nil
+	return &File{ctx: ctx, reader: newReader(file.Extent), release: file.Close, losses: file.Losses}, nil
 }
 
 // Size returns the length of the file.
 func (f *File) Size() int64 { return f.reader.data.Length }
+
+// Losses is [Checkpoint.Losses] for a conversion such as .ndfs/as.safetensors. It is
+// empty for any other file.
+func (f *File) Losses() []string { return slices.Clone(f.losses) }
 
 // ReadAt implements [io.ReaderAt].
 func (f *File) ReadAt(p []byte, off int64) (int, error) {

@@ -31,9 +31,27 @@ type TensorInfo struct {
 	Bytes int64
 	// SameAs names an earlier tensor that is stored in the same bytes, if any.
 	SameAs string
-	// Sparse is "row_sparse" or "csr" for a tensor that is stored so. It is read as
-	// a dense one, and the views "values", "indices" and "indptr" give its parts.
+	// Sparse is "coo", "csr", "csc", "bsr", "bsc" or "row_sparse" for a tensor that is
+	// stored so. It is read as a dense one, and the views "values", "indices" and
+	// "indptr" give its parts.
 	Sparse string
+	// Quantization is set if the elements are integers that stand for real numbers.
+	// The view "float32" gives those numbers.
+	Quantization *Quantization
+	// Placement is set if the stored tensor is one rank's shard, and not the whole.
+	Placement *format.Placement
+}
+
+// Quantization says how a stored integer q stands for (q - zero point) * scale.
+type Quantization struct {
+	// Scheme is PyTorch's name, such as "per_tensor_affine".
+	Scheme string
+	// PerChannel is true if each index of the stored tensor's Axis has a scale and a
+	// zero point of its own. Otherwise Scale and ZeroPoint apply to all elements.
+	PerChannel bool
+	Axis       int
+	Scale      float64
+	ZeroPoint  int64
 }
 
 // elements leads to a tensor's bytes. Tensors that differ only in name share it.
@@ -67,7 +85,13 @@ func (e *elements) open() {
 // Info describes the tensor.
 func (t *Tensor) Info() TensorInfo {
 	info := t.info
-	info.Shape = slices.Clone(info.Shape)
+	info.Shape = append([]int64{}, info.Shape...)
+	if q := info.Quantization; q != nil {
+		info.Quantization = new(*q)
+	}
+	if p := info.Placement; p != nil {
+		info.Placement = &format.Placement{Shape: slices.Clone(p.Shape), Mesh: slices.Clone(p.Mesh), Placements: slices.Clone(p.Placements)}
+	}
 	return info
 }
 
@@ -88,7 +112,16 @@ func (t *Tensor) View(ops ...string) (*Tensor, error) {
 	if err != nil {
 		return nil, errkind.Invalidf("tensor %q: %w", t.info.Name, err)
 	}
-	return &Tensor{TensorInfo{Name: t.info.Name, DType: v.DType(), Shape: v.Shape(), Bytes: v.Bytes()}, t.named, derived}, nil
+	info := TensorInfo{Name: t.info.Name, DType: v.DType(), Shape: v.Shape(), Bytes: v.Bytes(), Placement: t.info.Placement}
+	if !slices.ContainsFunc(ops, isType) {
+		info.Quantization = t.info.Quantization
+	}
+	return &Tensor{info, t.named, derived}, nil
+}
+
+func isType(op string) bool {
+	_, ok := format.DTypeNamed(op)
+	return ok
 }
 
 // Renamed returns the same tensor under another name, for [Client.Save].
@@ -100,7 +133,7 @@ func (t *Tensor) Renamed(name string) *Tensor {
 
 // ReadAt fills p with the bytes of the elements from the offset off, or fails. The
 // elements are little-endian and in C order. The range must lie within
-// [TensorInfo.Bytes]. A quantized tensor gives its blocks as they are stored.
+// [TensorInfo.Bytes]. A quantized tensor gives its blocks or integers as they are stored.
 func (t *Tensor) ReadAt(ctx context.Context, p []byte, off int64) error {
 	e := t.elements
 	err := e.checkpoint.checkOpen()

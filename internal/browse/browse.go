@@ -48,6 +48,8 @@ type Entry struct {
 type File struct {
 	extent.Extent
 	Close func()
+	// Losses says what a conversion, such as as.safetensors, lacks of its container.
+	Losses []string
 }
 
 // Checkpoint is one version of a container, or a single tensor. It is safe for

@@ -67,7 +67,7 @@ func (f treeFile) openStored(ctx context.Context) (File, error) {
 		if err != nil {
 			return File{}, err
 		}
-		return File{handle.Extent, handle.Close}, nil
+		return File{Extent: handle.Extent, Close: handle.Close}, nil
 	}
 	selection, err := f.tree.Select(ctx, f.File, nil)
 	if err != nil {
@@ -78,5 +78,5 @@ func (f treeFile) openStored(ctx context.Context) (File, error) {
 		selection.Close()
 		return File{}, err
 	}
-	return File{elements, selection.Close}, nil
+	return File{Extent: elements, Close: selection.Close}, nil
 }

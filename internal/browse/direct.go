@@ -109,7 +109,7 @@ func (d Direct) OpenFile(ctx context.Context) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return File{handle.Extent, handle.Close}, nil
+	return File{handle.Extent, handle.Close, tree.LossesOf(file)}, nil
 }
 
 // Open implements Node.

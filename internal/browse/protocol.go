@@ -17,7 +17,7 @@ import (
 // Revision names the messages in this file, and the structs that they carry. A
 // daemon gives it in its status, and a client uses Remote only with its own
 // revision. Raise it with any change that an older peer would misread.
-const Revision = 1
+const Revision = 2
 
 // After the request wire.OpBrowse, the client makes calls, and the daemon answers
 // each one. A connection opens at most one file or checkpoint, and closing the
@@ -28,6 +28,7 @@ const (
 	opOpenFile = "open_file" // Path; the result is an opened, and the buffer comes with it
 	opOpen     = "open"      // the same, for a checkpoint
 	opLayOut   = "lay_out"   // the result is a layout, and its files come with it
+	opView     = "view"      // Item; the result is an array
 	opRead     = "read"      // Item, Offset, Length and Slot; the daemon fills that slot of the buffer
 	opWillNeed = "will_need" // Item, Offset and Length; it has no answer
 	opAdd      = "add"       // Path, to prefetch; the answer has the totals so far
@@ -90,8 +91,17 @@ type opened struct {
 	Local bool
 	// HoldsRecords is needed because gob drops a pointer to 0.
 	HoldsRecords bool
-	// Sparse has the stored parts of the tensor at a position, in the order of sparseParts.
-	Sparse map[int][]array
+	// Sparse is by position.
+	Sparse map[int]sparseTensor
+	// Losses is that of a File.
+	Losses []string
+}
+
+// sparseTensor is a format.Sparse without its spans.
+type sparseTensor struct {
+	Layout string
+	// Parts are in the order of sparseParts.
+	Parts []array
 }
 
 // sparseParts are the operations that give the parts of a sparse tensor.

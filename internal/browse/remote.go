@@ -70,7 +70,7 @@ func (r Remote) OpenFile(ctx context.Context) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return File{c.bytesOf(item{}, result.Size, result.Local), c.close}, nil
+	return File{c.bytesOf(item{}, result.Size, result.Local), c.close, result.Losses}, nil
 }
 
 // Open implements Node.
@@ -80,23 +80,10 @@ func (r Remote) Open(ctx context.Context) (Checkpoint, error) {
 	if k.connection, err = r.start(ctx, opOpen, &k.opened); err != nil {
 		return nil, err
 	}
-	// Gob turns empty values into nil, and index.json has no nulls.
-	index := &k.opened.Summary.Index
-	index.Skipped, index.Tensors = notNil(index.Skipped), notNil(index.Tensors)
-	for i := range index.Tensors {
-		index.Tensors[i].Shape = notNil(index.Tensors[i].Shape)
-	}
-	if k.opened.HoldsRecords && index.Records == nil {
+	if index := &k.opened.Summary.Index; k.opened.HoldsRecords && index.Records == nil {
 		index.Records = new(0)
 	}
 	return k, nil
-}
-
-func notNil[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
 }
 
 // remoteCheckpoint is a Checkpoint that a daemon holds open.
@@ -129,6 +116,9 @@ func (k *remoteCheckpoint) Verify(ctx context.Context, progress func(n int64)) e
 // column or a transpose touches a little of many pages.
 func (k *remoteCheckpoint) View(position int, ops []string) (view.View, view.Locator, error) {
 	described := k.opened.Summary.Index.Tensors[position]
+	if described.Quantization != nil && len(ops) > 0 {
+		return k.viewInDaemon(item{position, strings.Join(ops, "@")})
+	}
 	whole, err := denseTensor(described.Name, array{described.DType, described.Shape})
 	if err == nil {
 		whole.Sparse, err = sparseOf(described.Name, k.opened.Sparse[position])
@@ -160,6 +150,19 @@ func (k *remoteCheckpoint) View(position int, ops []string) (view.View, view.Loc
 	}, nil
 }
 
+// viewInDaemon is View for a quantized tensor. What its operations give depends on
+// scales that only the daemon has.
+func (k *remoteCheckpoint) viewInDaemon(wanted item) (view.View, view.Locator, error) {
+	var result array
+	if _, err := k.connection.call(call{Op: opView, Item: wanted}, &result); err != nil {
+		return view.View{}, nil, err
+	}
+	tensor, err := denseTensor(k.opened.Summary.Index.Tensors[wanted.Position].Name, result)
+	return view.Of(&tensor), func(span format.Span) extent.Extent {
+		return k.connection.bytesOf(wanted, span.Offset+span.Length, k.opened.Local).Slice(span.Offset, span.Length)
+	}, err
+}
+
 // denseTensor describes elements as the daemon sends them: little-endian, in C order.
 func denseTensor(name string, a array) (format.Tensor, error) {
 	dtype, ok := format.DTypeNamed(a.DType)
@@ -172,11 +175,12 @@ func denseTensor(name string, a array) (format.Tensor, error) {
 
 // sparseOf keeps a sparse tensor sparse, so that its statistics cost only what is
 // stored. The span of each part has the part's number, from 1, as its Member.
-func sparseOf(name string, parts []array) (*format.Sparse, error) {
+func sparseOf(name string, sent sparseTensor) (*format.Sparse, error) {
+	parts := sent.Parts
 	if len(parts) == 0 {
 		return nil, nil
 	}
-	sparse := new(format.Sparse)
+	sparse := &format.Sparse{Layout: sent.Layout}
 	if len(parts) == len(sparseParts) {
 		sparse.Indptr = new(format.Tensor)
 	}

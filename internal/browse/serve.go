@@ -129,6 +129,12 @@ func (s *session) perform(ctx context.Context, c call, a *answer, pins *extent.P
 	switch c.Op {
 	case opRead:
 		return nil, nil, s.read(ctx, c)
+	case opView:
+		v, _, err := s.open.Load().view(c.Item)
+		if err != nil {
+			return nil, nil, errkind.Invalidf("%w", err)
+		}
+		return array{v.DType().String(), v.Shape()}, nil, nil
 	case opLayOut:
 		checkpoint, err := s.openCheckpoint()
 		if err != nil || s.Cache.Stats != nil { // a pin on a remote source would fetch it
@@ -197,9 +203,9 @@ func (s *session) openNode(ctx context.Context, node Direct, op string) (result 
 	}
 	if op == opOpenFile {
 		open.file, err = node.OpenFile(ctx)
-		result.Size = open.file.Length
+		result.Size, result.Losses = open.file.Length, open.file.Losses
 	} else if open.checkpoint, err = node.Open(ctx); err == nil {
-		result = describe(open.checkpoint)
+		result = describe(open.checkpoint.(*directCheckpoint))
 	}
 	if err != nil {
 		return result, errors.Join(err, open.buffer.Close())
@@ -209,17 +215,19 @@ func (s *session) openNode(ctx context.Context, node Direct, op string) (result 
 	return result, nil
 }
 
-func describe(c Checkpoint) opened {
-	index := c.Summary().Index
-	result := opened{Summary: *c.Summary(), HoldsRecords: index.Records != nil, Sparse: make(map[int][]array)}
-	for position := range index.Tensors {
-		for i := range sparseParts {
-			part, _, err := c.View(position, sparseParts[i:i+1])
-			if err != nil {
-				break
-			}
-			result.Sparse[position] = append(result.Sparse[position], array{part.DType().String(), part.Shape()})
+func describe(c *directCheckpoint) opened {
+	result := opened{Summary: c.summary, HoldsRecords: c.summary.Index.Records != nil, Sparse: make(map[int]sparseTensor)}
+	for position, t := range c.selection.Tensors {
+		if t.Sparse == nil {
+			continue
 		}
+		sparse := sparseTensor{Layout: t.Sparse.Layout}
+		for _, op := range sparseParts {
+			if part, err := t.View.Apply(op); err == nil { // a slice or a cast has no parts
+				sparse.Parts = append(sparse.Parts, array{part.DType().String(), part.Shape()})
+			}
+		}
+		result.Sparse[position] = sparse
 	}
 	return result
 }
@@ -233,6 +241,18 @@ func (o *openState) close() {
 	_ = o.buffer.Close()
 }
 
+func (o *openState) view(wanted item) (view.View, view.Locator, error) {
+	switch {
+	case o == nil || o.checkpoint == nil:
+		return view.View{}, nil, errors.New("no checkpoint is open")
+	case wanted.Position < 0 || wanted.Position >= len(o.checkpoint.Summary().Index.Tensors):
+		return view.View{}, nil, fmt.Errorf("no tensor has the position %d", wanted.Position)
+	case wanted.Ops == "":
+		return o.checkpoint.View(wanted.Position, nil)
+	}
+	return o.checkpoint.View(wanted.Position, strings.Split(wanted.Ops, "@"))
+}
+
 // bytesOf keeps the extents that it makes, since a sparse one learns as it is read.
 func (o *openState) bytesOf(wanted item) (extent.Extent, error) {
 	switch {
@@ -240,19 +260,13 @@ func (o *openState) bytesOf(wanted item) (extent.Extent, error) {
 		return extent.Extent{}, errors.New("nothing is open")
 	case o.checkpoint == nil:
 		return o.file.Extent, nil
-	case wanted.Position < 0 || wanted.Position >= len(o.checkpoint.Summary().Index.Tensors):
-		return extent.Extent{}, fmt.Errorf("no tensor has the position %d", wanted.Position)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if elements, ok := o.items[wanted]; ok {
 		return elements, nil
 	}
-	var ops []string
-	if wanted.Ops != "" {
-		ops = strings.Split(wanted.Ops, "@")
-	}
-	v, locate, err := o.checkpoint.View(wanted.Position, ops)
+	v, locate, err := o.view(wanted)
 	if err != nil {
 		return extent.Extent{}, err
 	}

@@ -57,8 +57,8 @@ func List(c Contents) Contents {
 	return c
 }
 
-// CastFloats casts each floating tensor of rank 1 or more. Scalars, which are
-// step counts and scales, keep their precision.
+// CastFloats casts each floating tensor of rank 1 or more, and each quantized one.
+// Scalars, which are step counts and scales, keep their precision.
 func CastFloats(c Contents, dtype string) (Contents, error) {
 	to, ok := format.DTypeNamed(dtype)
 	if !ok {
@@ -69,7 +69,8 @@ func CastFloats(c Contents, dtype string) (Contents, error) {
 	}
 	c.Tensors = slices.Clone(c.Tensors)
 	for i, t := range c.Tensors {
-		if t.View.DType().Kind() != format.KindFloat || len(t.View.Shape()) == 0 {
+		isFloat := t.View.DType().Kind() == format.KindFloat && len(t.View.Shape()) > 0
+		if !isFloat && !t.Quantized && !hasScaledBlocks(t.View.DType()) {
 			continue
 		}
 		var err error
@@ -78,6 +79,12 @@ func CastFloats(c Contents, dtype string) (Contents, error) {
 		}
 	}
 	return c, nil
+}
+
+// hasScaledBlocks tells GGUF's quantized types from those that are only narrower than a byte.
+func hasScaledBlocks(dtype format.DType) bool {
+	elements, _ := dtype.Block()
+	return elements > 8
 }
 
 // Concat joins all the tensors along their first axis.
@@ -105,7 +112,7 @@ func Concat(c Contents, name string) (Contents, error) {
 	}
 	joined := extent.Join(parts...)
 	locate := func(span format.Span) extent.Extent { return joined.Slice(span.Offset, span.Length) }
-	c.Tensors, c.Named = []Tensor{{name, view.Of(whole), locate}}, true
+	c.Tensors, c.Named = []Tensor{{Name: name, View: view.Of(whole), Locate: locate}}, true
 	return c, nil
 }
 

@@ -25,6 +25,8 @@ type Tensor struct {
 	Name   string
 	View   view.View
 	Locate view.Locator
+	// Quantized is true if the view gives integers that stand for real numbers.
+	Quantized bool
 }
 
 // Contents is what goes into a container.

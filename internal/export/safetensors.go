@@ -73,9 +73,10 @@ func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	if len(texts) > 0 {
-		header = appendField(header, metadataKey, texts)
+	if _, ok := texts["format"]; !ok {
+		texts["format"] = "pt" // transformers and huggingface_hub refuse a file without it
 	}
+	header = appendField(header, metadataKey, texts)
 	var offset int64
 	for _, t := range tensors {
 		dtype, ok := typecodes.Safetensors.Code(t.View.DType().String())

@@ -11,20 +11,30 @@ import (
 	"ndfs/format"
 )
 
-// foreign lists files that are sound, but not of a kind that ndfs reads.
-var foreign = []struct {
+// The signatures of compressed streams that joblib can write too.
+const (
+	xzSignature   = "\xfd7zXZ\x00"
+	lzmaSignature = "\x5d\x00\x00"
+	lz4Signature  = "\x04\x22\x4d\x18"
+)
+
+// wrappings are archives and old formats, which may hold a checkpoint.
+var wrappings = []struct {
 	offset          int
 	signature, what string
 }{
 	{257, "ustar", "a tar archive, not a checkpoint; unpack it first"},
 	{0, "\x28\xb5\x2f\xfd", "a zstd stream; unpack it first"},
-	{0, "\xfd7zXZ\x00", "an xz stream; unpack it first"},
+	{0, xzSignature, "an xz stream; unpack it first"},
+	{0, lzmaSignature + "\x80\x00", "an LZMA stream; unpack it first"},
+	{0, lz4Signature, "an LZ4 stream; unpack it first"},
 	{4, "1AY&SY", "a bzip2 stream; unpack it first"},
 	{0, "7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"},
-	{0, "\x89HDF\r\n", "an HDF5 file"},
-	{0, "lmgg", "a GGML file, the forerunner of GGUF"},
-	{0, "tjgg", "a GGML file, the forerunner of GGUF"},
+	{0, "lmgg", ggml},
+	{0, "tjgg", ggml},
 }
+
+const ggml = "a GGML file, the forerunner of GGUF; convert it with convert_llama_ggml_to_gguf.py of llama.cpp"
 
 var (
 	lfsPointer = regexp.MustCompile(`(?s)^version https://(?:git-lfs|hawser)\.github\.com/spec/(?:.*\nsize (\d+))?`)
@@ -39,12 +49,12 @@ func accident(head []byte, size int64) error {
 	if HoldsRecords(head, size) {
 		return fmt.Errorf("a RecordIO file, which holds records and not tensors: %w", format.ErrUnsupported)
 	}
-	for _, f := range foreign {
+	for _, f := range wrappings {
 		if bytes.HasPrefix(head[min(f.offset, len(head)):], []byte(f.signature)) {
 			return fmt.Errorf("%s: %w", f.what, format.ErrUnsupported)
 		}
 	}
-	if len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 && head[2] != 0 && size >= minSignedBytes {
+	if isPickle(head) && size >= minSignedBytes {
 		return fmt.Errorf("a Python pickle that torch.save did not write: %w", format.ErrUnsupported)
 	}
 	if err := failedDownload(head); err != nil {
@@ -58,6 +68,10 @@ func accident(head []byte, size int64) error {
 		return fmt.Errorf("plain text, not a file of tensors: %w", format.ErrCorrupt)
 	}
 	return nil
+}
+
+func isPickle(head []byte) bool {
+	return len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 && head[2] != 0
 }
 
 // textOf returns "" for a head that has control characters.
@@ -106,9 +120,11 @@ func detail(layout string, pattern *regexp.Regexp, text string) string {
 // minSignedBytes is the length of the longest signature, legacy PyTorch's.
 const minSignedBytes = 15
 
+const readable = "safetensors, PyTorch, GGUF, ONNX (named *.onnx), NumPy, MXNet, IDX and RecordIO files"
+
 func unknown(head []byte, size int64) error {
 	if size < minSignedBytes {
 		return fmt.Errorf("the file is cut short, or holds no tensors: it has only the %d bytes %q: %w", size, head, format.ErrCorrupt)
 	}
-	return fmt.Errorf("offset 0: expected the start of a known format, found % x (a raw mshadow tensor needs --format): %w", head[:8], format.ErrUnsupported)
+	return fmt.Errorf("the file starts with % x, which is no known format; ndfs reads %s: %w", head[:8], readable, format.ErrUnsupported)
 }

@@ -2,21 +2,10 @@
 package text
 
 import (
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 )
-
-// Printable quotes a stored name if it could send commands to a terminal, or break
-// the lines of a table.
-func Printable(name string) string {
-	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(name)
-	}
-	return name
-}
 
 // Size returns text such as "1.1 MiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -3,6 +3,7 @@ package tree
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -44,7 +45,10 @@ func (t *tensors) converted(parent ID, name string) (*convertedFile, error) {
 	}
 	_, dtype, casts := strings.Cut(stem, "@")
 	if _, known := format.DTypeNamed(dtype); casts && !known {
-		return nil, errors.New("what follows as@ must be a type, such as bfloat16")
+		return nil, fmt.Errorf("%q is not a type: what follows as@ must be a type, such as bfloat16", dtype)
+	}
+	if err := CheckSkipped(t.index.Skipped, len(t.index.Tensors), false); err != nil {
+		return nil, errors.New(err.Error()) // without its kind, which would make the lookup give EIO
 	}
 	file := &convertedFile{tensors: t, ext: ext, dtype: dtype}
 	// The size depends only on the lengths of the spans, so no file is opened.
@@ -54,6 +58,17 @@ func (t *tensors) converted(parent ID, name string) (*convertedFile, error) {
 	})
 	file.Attr = t.attr(parent, name, size)
 	return file, err
+}
+
+// source describes the tensors that the file converts.
+func (f *convertedFile) source() *Description {
+	d := f.tensors.describe()
+	for i := range d.Tensors {
+		if f.dtype != "" {
+			d.Tensors[i].Quantization = nil // the cast gives the real values
+		}
+	}
+	return &d
 }
 
 func (f *convertedFile) layout(locate view.Locator) (extent.Extent, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"ndfs/format"
@@ -30,10 +31,10 @@ type Selection struct {
 	Whole    bool
 	Metadata json.RawMessage
 	Tensors  []Selected
-	// Skipped lists the container's entries that are not shown as tensors. It is set
-	// only if Whole is true.
-	Skipped []format.Skipped
-	Locate  view.Locator
+	// Skipped and Warnings are the container's. They are set only if Whole is true.
+	Skipped  []format.Skipped
+	Warnings []format.Warning
+	Locate   view.Locator
 	// Check returns an error unless all bytes read or pinned so far belong to this
 	// version.
 	Check func() error
@@ -49,13 +50,18 @@ type Selected struct {
 	// Identity is equal for two tensors of a container exactly when they are tied (they
 	// share their stored bytes) and have the same operations.
 	Identity string
+	// Quantization is set if the view gives integers that stand for real numbers.
+	Quantization *format.Quantization
+	// Placement and Sparse are those of the stored tensor.
+	Placement *format.Placement
+	Sparse    *format.Sparse
 }
 
 // Contents returns the selection as the input of a conversion.
 func (s *Selection) Contents() export.Contents {
 	contents := export.Contents{Named: s.Named, Metadata: s.Metadata, Tensors: make([]export.Tensor, len(s.Tensors))}
 	for i, t := range s.Tensors {
-		contents.Tensors[i] = export.Tensor{Name: t.Name, View: t.View, Locate: s.Locate}
+		contents.Tensors[i] = export.Tensor{Name: t.Name, View: t.View, Locate: s.Locate, Quantized: t.Quantization != nil}
 	}
 	return contents
 }
@@ -112,7 +118,7 @@ func (t *tensors) newSelection(locate view.Locator) *Selection {
 
 func (t *tensors) selectAll(locate view.Locator) *Selection {
 	s := t.newSelection(locate)
-	s.Whole, s.Metadata, s.Skipped = true, t.index.Metadata, t.index.Skipped
+	s.Whole, s.Metadata, s.Skipped, s.Warnings = true, t.index.Metadata, t.index.Skipped, t.index.Warnings
 	s.Tensors = make([]Selected, len(t.index.Tensors))
 	for position := range s.Tensors {
 		s.Tensors[position] = t.selected(t.wholeView(position))
@@ -138,13 +144,20 @@ func (t *tensors) selected(c tensorView) Selected {
 	if c.ops != "" {
 		identity += "@" + c.ops
 	}
-	return Selected{tensor.Name, c.view, identity}
+	s := Selected{Name: tensor.Name, View: c.view, Identity: identity, Placement: tensor.Placement, Sparse: tensor.Sparse}
+	if c.view.DType() == tensor.DType {
+		s.Quantization = tensor.Quantization
+	}
+	return s
 }
 
 // sameBytes reports whether two tensors read the same stored bytes in the same way.
 // SameAs alone does not prove that, because a later tensor may have the same name.
 func sameBytes(a, b *format.Tensor) bool {
-	return a.Data == b.Data && a.DType == b.DType && slices.Equal(a.Shape, b.Shape) && slices.Equal(a.Strides, b.Strides)
+	sameSpan := func(x, y *format.Span) bool { return *x == *y }
+	return a.DType == b.DType && slices.Equal(a.Shape, b.Shape) && slices.Equal(a.Strides, b.Strides) &&
+		slices.EqualFunc(slices.Collect(a.Spans()), slices.Collect(b.Spans()), sameSpan) &&
+		reflect.DeepEqual(describeQuantization(a.Quantization), describeQuantization(b.Quantization))
 }
 
 // selectGenerated parses a file that the tree generates, such as as.safetensors.
@@ -167,8 +180,13 @@ func (t *Tree) selectGenerated(ctx context.Context, file File) (*Selection, erro
 		Check:  func() error { return nil }, // every read uses a loan, and loans check the version
 		Close:  handle.Close,
 	}
+	s.Skipped, s.Warnings = container.Skipped, container.Warnings
 	for i, stem := range stemsOf(container.Tensors).inOrder {
-		s.Tensors = append(s.Tensors, Selected{container.Tensors[i].Name, view.Of(&container.Tensors[i]), stem})
+		s.Tensors = append(s.Tensors, Selected{Name: container.Tensors[i].Name, View: view.Of(&container.Tensors[i]), Identity: stem})
+	}
+	if converted, ok := file.(*convertedFile); ok {
+		source := converted.source()
+		s.Skipped, s.Warnings = source.Skipped, source.copyWarnings()
 	}
 	return s, nil
 }
