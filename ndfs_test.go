@@ -202,7 +202,7 @@ func TestAStreamIsSavedWithItsMetadata(t *testing.T) {
 	}
 	testkit.Must(t, save(tiny))
 	saved := p.open("out.safetensors")
-	if metadata := string(saved.Info().Metadata); metadata != `{"epoch":"3"}` || !bytes.HasSuffix(tiny, elementsOf(t, saved.Tensors()[1])) {
+	if metadata := string(saved.Info().Metadata); metadata != `{"epoch":"3","format":"pt"}` || !bytes.HasSuffix(tiny, elementsOf(t, saved.Tensors()[1])) {
 		t.Errorf("the metadata is %s, or the bias is wrong", metadata)
 	}
 }

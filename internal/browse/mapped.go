@@ -44,7 +44,7 @@ func layOut(ctx context.Context, s *tree.Selection, pins *extent.Pins) (l layout
 	numbers := make(map[*os.File]int32)
 	for position, t := range s.Tensors {
 		span, strides, ok := t.View.Stored()
-		if !ok || span.Length == 0 || t.Quantization != nil { // a cast needs scales, which stay with the daemon
+		if !ok || span.Length == 0 || t.View.Quantization() != nil { // a cast needs scales, which stay with the daemon
 			continue
 		}
 		stored := s.Locate(span)

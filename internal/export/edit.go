@@ -70,7 +70,7 @@ func CastFloats(c Contents, dtype string) (Contents, error) {
 	c.Tensors = slices.Clone(c.Tensors)
 	for i, t := range c.Tensors {
 		isFloat := t.View.DType().Kind() == format.KindFloat && len(t.View.Shape()) > 0
-		if !isFloat && !t.Quantized && !hasScaledBlocks(t.View.DType()) {
+		if !isFloat && t.View.Quantization() == nil && !hasScaledBlocks(t.View.DType()) {
 			continue
 		}
 		var err error
@@ -112,8 +112,18 @@ func Concat(c Contents, name string) (Contents, error) {
 	}
 	joined := extent.Join(parts...)
 	locate := func(span format.Span) extent.Extent { return joined.Slice(span.Offset, span.Length) }
-	c.Tensors, c.Named = []Tensor{{Name: name, View: view.Of(whole), Locate: locate}}, true
+	c.Tensors, c.Named = []Tensor{{name, view.Of(whole), locate}}, true
 	return c, nil
+}
+
+// endsWithinAByte reports whether the last byte of a 4-bit or 2-bit tensor is partly padding.
+func endsWithinAByte(v view.View) bool {
+	perBlock, _ := v.DType().Block()
+	rest := int64(1)
+	for _, length := range v.Shape() {
+		rest = rest * (length % perBlock) % perBlock
+	}
+	return rest%perBlock != 0
 }
 
 func checkJoinable(t, first Tensor) error {
@@ -121,6 +131,8 @@ func checkJoinable(t, first Tensor) error {
 	switch {
 	case len(shape) == 0:
 		return t.refuse("a scalar has no first axis to be joined along")
+	case endsWithinAByte(t.View):
+		return t.refuse("shape %v of %s ends within a byte, so nothing can be joined to it: cast it first, as with @int8 or @float32", shape, t.View.DType())
 	case t.View.DType() != first.View.DType():
 		return t.refuse("%s cannot be joined to the %s of %q", t.View.DType(), first.View.DType(), first.Name)
 	case !slices.Equal(shape[1:], want[1:]):

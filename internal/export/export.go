@@ -25,8 +25,6 @@ type Tensor struct {
 	Name   string
 	View   view.View
 	Locate view.Locator
-	// Quantized is true if the view gives integers that stand for real numbers.
-	Quantized bool
 }
 
 // Contents is what goes into a container.

@@ -76,7 +76,7 @@ func TestSafetensorsIsAlignedAndHasStringMetadata(t *testing.T) {
 	for _, tensor := range parsed.Tensors {
 		got = append(got, fmt.Sprint(tensor.Name, tensor.Data.Offset%64))
 	}
-	const want = `[d0 c8 a10 b13] {"epoch":"3","groups":"[{\"lr\":0.1}]","name":"x","none":"null"}`
+	const want = `[d0 c8 a10 b13] {"epoch":"3","format":"pt","groups":"[{\"lr\":0.1}]","name":"x","none":"null"}`
 	if got := fmt.Sprintf("%v %s", got, parsed.Metadata); got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}

@@ -83,6 +83,9 @@ func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, erro
 		if !ok {
 			return nil, t.refuse("safetensors cannot hold %s", t.View.DType())
 		}
+		if endsWithinAByte(t.View) {
+			return nil, t.refuse("safetensors cannot hold shape %v of %s, which ends within a byte", t.View.Shape(), t.View.DType())
+		}
 		if t.Name == metadataKey || !utf8.ValidString(t.Name) {
 			return nil, t.refuse("safetensors cannot hold that name")
 		}

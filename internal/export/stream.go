@@ -48,7 +48,7 @@ func ReadStream(in io.Reader) (*Stream, error) {
 	s.Contents = Contents{Named: true, Metadata: s.index.Metadata, streamed: true}
 	for i := range s.index.Tensors {
 		t := &s.index.Tensors[i]
-		s.Tensors = append(s.Tensors, Tensor{Name: t.Name, View: view.Of(t), Locate: locate})
+		s.Tensors = append(s.Tensors, Tensor{t.Name, view.Of(t), locate})
 	}
 	return s, nil
 }

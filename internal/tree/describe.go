@@ -125,7 +125,7 @@ func (s *Selection) Describe(file string) Description {
 	for _, t := range s.Tensors {
 		d.Tensors = append(d.Tensors, DescribedTensor{
 			Name: t.Name, File: file, DType: t.View.DType().String(), Shape: t.View.Shape(), Bytes: t.View.Bytes(),
-			Quantization: describeQuantization(t.Quantization), Placement: t.Placement,
+			Quantization: describeQuantization(t.View.Quantization()), Placement: t.Placement,
 		})
 	}
 	return d

@@ -50,8 +50,6 @@ type Selected struct {
 	// Identity is equal for two tensors of a container exactly when they are tied (they
 	// share their stored bytes) and have the same operations.
 	Identity string
-	// Quantization is set if the view gives integers that stand for real numbers.
-	Quantization *format.Quantization
 	// Placement and Sparse are those of the stored tensor.
 	Placement *format.Placement
 	Sparse    *format.Sparse
@@ -61,7 +59,7 @@ type Selected struct {
 func (s *Selection) Contents() export.Contents {
 	contents := export.Contents{Named: s.Named, Metadata: s.Metadata, Tensors: make([]export.Tensor, len(s.Tensors))}
 	for i, t := range s.Tensors {
-		contents.Tensors[i] = export.Tensor{Name: t.Name, View: t.View, Locate: s.Locate, Quantized: t.Quantization != nil}
+		contents.Tensors[i] = export.Tensor{Name: t.Name, View: t.View, Locate: s.Locate}
 	}
 	return contents
 }
@@ -144,11 +142,7 @@ func (t *tensors) selected(c tensorView) Selected {
 	if c.ops != "" {
 		identity += "@" + c.ops
 	}
-	s := Selected{Name: tensor.Name, View: c.view, Identity: identity, Placement: tensor.Placement, Sparse: tensor.Sparse}
-	if c.view.DType() == tensor.DType {
-		s.Quantization = tensor.Quantization
-	}
-	return s
+	return Selected{tensor.Name, c.view, identity, tensor.Placement, tensor.Sparse}
 }
 
 // sameBytes reports whether two tensors read the same stored bytes in the same way.
