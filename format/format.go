@@ -11,6 +11,7 @@ package format
 import (
 	"encoding/json"
 	"errors"
+	"io"
 )
 
 // The reasons for which a parser rejects a file. A parser's error wraps one of
@@ -33,6 +34,14 @@ const (
 
 // LoneName is the name of the tensor in a file that holds one array and no name.
 const LoneName = "data"
+
+// File is the input of a parser whose result may refer to other files.
+type File struct {
+	// Name is the file's name, without its folder.
+	Name string
+	io.ReaderAt
+	Size int64
+}
 
 // Container is the index of a file of tensors.
 type Container struct {

@@ -14,9 +14,16 @@ const (
 	Stored  Codec = iota
 	Deflate       // a raw stream, checked against Member.CRC32
 	Gzip          // one or more gzip streams, which carry their own checksums
+	Zstd          // one or more zstd frames
+	Latin1        // UTF-8 text, in which each code point stands for one byte
+	Literal       // nothing is stored, and Member.Literal holds the bytes
+	// Protobuf is a run of fields, which starts with the one that holds the numbers.
+	// That field may be packed, and may come again. Other fields are passed over.
+	Protobuf
 )
 
-// Member is one part of an archive, or the whole of a gzipped file.
+// Member is a part of a file whose bytes must be found or decoded when they are read,
+// such as one part of an archive, or the whole of a gzipped file.
 type Member struct {
 	Name string
 	// Offset is where the stored bytes start. If ZipHeader is set, it is where the
@@ -31,6 +38,24 @@ type Member struct {
 	Codec     Codec
 	// File has the same meaning as Span.File.
 	File int32
+	// Width is how many bytes each varint becomes, for the codec Protobuf. It is 0 if the
+	// numbers have a fixed size.
+	Width uint8
+	// Literal is the bytes that the parser computed, for the codec of that name.
+	Literal string
+	// Nested is set if the decoded bytes are a container of their own. The member then
+	// stands for one tensor of it, little-endian and in C order, and Size is that tensor's.
+	Nested *Nested
+}
+
+// Nested is the tensor that a container within a member must hold. That container is
+// parsed only when the tensor is read.
+type Nested struct {
+	DType DType
+	Shape []int64
+	// Shared means that the container also holds other tensors, and runs to the end of the
+	// file. Member.Name then picks the tensor, and Member.StoredSize is a lower bound.
+	Shared bool
 }
 
 const (

@@ -11,9 +11,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
-
 	"ndfs/format"
 	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
@@ -77,6 +74,18 @@ func (z *Inflater) Fetch(ctx context.Context, w io.Writer, off, n int64) error {
 		z.keepIdle(stream)
 	}
 	return err
+}
+
+// Measure decodes a member that does not declare its size, and returns that size. It
+// fails if the size exceeds limit.
+func (z *Inflater) Measure(ctx context.Context, limit int64) (int64, error) {
+	stream := z.newInflation()
+	stream.input.ctx = ctx
+	size, err := io.Copy(io.Discard, io.LimitReader(stream, limit+1))
+	if size > limit {
+		err = fmt.Errorf("member %q: inflates past %d bytes: %w", z.member.Name, limit, format.ErrCorrupt)
+	}
+	return size, errkind.WithFileName(z.archive, err)
 }
 
 func (z *Inflater) check(ctx context.Context) error { return z.inflateAll(ctx, io.Discard) }
@@ -160,11 +169,7 @@ func (s *inflation) Read(p []byte) (n int, err error) {
 	if s.decoder == nil {
 		s.input.ahead.Start()
 		buffered := bufio.NewReaderSize(&s.input, int(min(inflaterBuffer, s.input.Length)))
-		if s.member.Codec == format.Gzip {
-			s.decoder, err = gzip.NewReader(buffered)
-		} else {
-			s.decoder = flate.NewReader(buffered)
-		}
+		s.decoder, err = newDecoder(s.member, buffered)
 	}
 	if err == nil {
 		n, err = s.decoder.Read(p)

@@ -1,8 +1,9 @@
-// Package archive finds, inflates and checks the members of zip and gzip files.
+// Package archive finds, decodes and checks the members of a file, such as a zip.
 // It is given the archive as an extent, and opens no file.
 package archive
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"sync/atomic"
@@ -32,7 +33,22 @@ type Start struct{ plusOne atomic.Int64 }
 
 // Stored returns the member as it lies in the archive. It reads nothing.
 func (m Member) Stored() extent.Extent {
+	if !m.ZipHeader {
+		return m.Archive.Slice(m.Offset, m.StoredSize)
+	}
 	return extent.Extent{Source: &storedMember{m}, Length: m.StoredSize}
+}
+
+// Unkept returns the decoded bytes of a small member. Each read decodes all of it.
+func (m Member) Unkept() extent.Extent {
+	return extent.Computed(m.Size, func(ctx context.Context, p []byte, off int64) error {
+		var all bytes.Buffer
+		err := m.Inflater().Fetch(ctx, &all, 0, m.Size)
+		if err == nil {
+			copy(p, all.Bytes()[off:])
+		}
+		return err
+	}, func(_, _ int64) { m.Stored().WillNeed(0, m.StoredSize) })
 }
 
 // storedMember reads the member's local header when its bytes are first needed.

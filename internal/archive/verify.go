@@ -13,7 +13,9 @@ import (
 
 // Verify reads the whole member, and checks its length and any checksum.
 func (m Member) Verify(ctx context.Context) error {
-	if m.Codec != format.Stored {
+	if m.Codec == format.Literal {
+		return nil
+	} else if m.Codec != format.Stored {
 		return m.Inflater().check(ctx)
 	}
 	found, err := CRC32(ctx, m.Stored(), func(int64) {})

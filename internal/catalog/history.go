@@ -15,8 +15,8 @@ import (
 // NoteOpen notes that a program has opened all of the tensor at a position, as a
 // file with the window w. That may start a fetch of other tensors.
 func (ix *Index) NoteOpen(position int, w *readahead.Window) {
-	if !ix.catalog.Local() {
-		ix.history().OpenTensor(ix.storedRange(position), w)
+	if r := ix.storedRange(position); !ix.catalog.Local() && r.Length > 0 {
+		ix.history().OpenTensor(r, w)
 	}
 }
 
@@ -35,12 +35,18 @@ func (ix *Index) storedRange(position int) readahead.Range {
 	if t.Sparse != nil {
 		t = &t.Sparse.Values
 	}
-	file, r := t.Data.File, readahead.Range{Offset: t.Data.Offset, Length: t.Data.Length}
-	if t.Data.Member > 0 {
-		member := &ix.Members[t.Data.Member-1]
+	data := t.Data
+	if len(t.Chunks) > 0 {
+		// A load reads all the files side by side. Taking the chunks in turn makes it a
+		// load in no order, which fetches them all.
+		data = t.Chunks[position%len(t.Chunks)].Data
+	}
+	file, r := data.File, readahead.Range{Offset: data.Offset, Length: data.Length}
+	if data.Member > 0 {
+		member := &ix.Members[data.Member-1]
 		file, r = member.File, readahead.Range{Offset: member.Offset, Length: member.StoredSize}
-		if member.Codec == format.Stored {
-			r = readahead.Range{Offset: member.Offset + t.Data.Offset, Length: t.Data.Length}
+		if member.Codec == format.Stored && member.Nested == nil {
+			r = readahead.Range{Offset: member.Offset + data.Offset, Length: data.Length}
 		}
 	}
 	for _, before := range ix.Files[:file] {

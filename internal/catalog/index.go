@@ -50,9 +50,12 @@ type Index struct {
 func (c *Catalog) newIndex(container *format.Container, files []remote.Info, others ...remote.Info) (*Index, int64) {
 	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]archive.Start, len(container.Members))}
 	ix.Version, ix.ModTime = versionOf(append(others, files...))
-	bytes := (len(ix.Tensors)+len(ix.Members)+len(ix.Skipped))*tensorBytes + len(ix.Metadata)
+	bytes := (len(ix.Tensors)+len(ix.Members)+len(ix.Skipped)+len(ix.Warnings))*tensorBytes + len(ix.Metadata)
 	for i := range ix.Tensors {
 		bytes += len(ix.Tensors[i].Name)
+	}
+	for i := range ix.Members {
+		bytes += len(ix.Members[i].Literal)
 	}
 	return ix, int64(bytes)
 }

@@ -13,6 +13,10 @@ import (
 	"ndfs/internal/objects"
 )
 
+// smallMember is the size up to which a simple encoding is quicker to decode at each
+// read than to keep in a cache file.
+const smallMember = 64 << 10
+
 // Reader gives the bytes of an index's spans. It opens each file on first use, and
 // keeps it open until Close. It is safe for concurrent use.
 type Reader struct {
@@ -58,12 +62,7 @@ func (r *Reader) fileOrMember(span format.Span) (extent.Extent, error) {
 	if err != nil {
 		return file, err
 	}
-	decoded := r.index.member(span.Member-1, file).Stored()
-	if member.Codec != format.Stored {
-		inflated := r.index.inflated(span.Member - 1)
-		r.inflated = append(r.inflated, inflated)
-		decoded = extent.Extent{Source: inflated, Length: member.Size}
-	}
+	decoded := r.decode(r.index.member(span.Member-1, file))
 	if r.members == nil {
 		r.members = make(map[int32]extent.Extent)
 	}
@@ -71,19 +70,40 @@ func (r *Reader) fileOrMember(span format.Span) (extent.Extent, error) {
 	return decoded, nil
 }
 
+// decode returns the bytes that a member stands for. The caller holds r.mu.
+func (r *Reader) decode(member archive.Member) extent.Extent {
+	switch {
+	case member.Nested != nil:
+		return extent.Extent{Source: &nestedTensor{reader: r, member: member}, Length: member.Size}
+	case member.Codec == format.Stored:
+		return member.Stored()
+	case member.Codec == format.Literal:
+		return extent.Bytes([]byte(member.Literal))
+	case member.Size <= smallMember && (member.Codec == format.Latin1 || member.Codec == format.Protobuf):
+		return member.Unkept()
+	}
+	return r.inflate(*member.Member)
+}
+
+// inflate returns a member's decoded bytes, which the cache keeps. The caller holds r.mu.
+func (r *Reader) inflate(member format.Member) extent.Extent {
+	c, source := r.index.catalog, r.index.Files[member.File]
+	name := fmt.Sprintf("inflated at %d", member.Offset)
+	inflated := c.Derive(source, name, member.Size, func(file extent.Extent) cache.Fetch {
+		return archive.Member{Member: &member, URL: c.URL(source.Path), Archive: file, Start: new(archive.Start)}.Inflater().Fetch
+	})
+	if r.files == nil {
+		inflated.Close() // it can still be read, but keeps nothing open
+	} else {
+		r.inflated = append(r.inflated, inflated)
+	}
+	return extent.Extent{Source: inflated, Length: member.Size}
+}
+
 // member returns the member at a position, given the bytes of its archive.
 func (ix *Index) member(position int32, file extent.Extent) archive.Member {
 	member := &ix.Members[position]
 	return archive.Member{Member: member, URL: ix.catalog.URL(ix.Files[member.File].Path), Archive: file, Start: &ix.starts[position]}
-}
-
-// inflated returns the decoded bytes of a compressed member. The caller closes them.
-func (ix *Index) inflated(position int32) *objects.Derived {
-	member := &ix.Members[position]
-	name := fmt.Sprintf("inflated at %d", member.Offset)
-	return ix.catalog.Derive(ix.Files[member.File], name, member.Size, func(file extent.Extent) cache.Fetch {
-		return ix.member(position, file).Inflater().Fetch
-	})
 }
 
 // file returns the bytes of a file, and opens it on first use. The caller holds r.mu.

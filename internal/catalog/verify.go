@@ -30,7 +30,12 @@ func (ix *Index) Verify(ctx context.Context, progress func(n int64)) error {
 	}
 	for i := range ix.Members {
 		member := &ix.Members[i]
-		if err := ix.member(int32(i), files[member.File]).Verify(ctx); err != nil {
+		stored := ix.member(int32(i), files[member.File])
+		verify := stored.Verify
+		if member.Nested != nil {
+			verify = (&nestedTensor{reader: reader, member: stored}).verify
+		}
+		if err := verify(ctx); err != nil {
 			return err
 		}
 	}
@@ -40,7 +45,7 @@ func (ix *Index) Verify(ctx context.Context, progress func(n int64)) error {
 // Checksums returns the number of checksums that Verify checks.
 func (ix *Index) Checksums() (count int) {
 	for i := range ix.Members {
-		if member := &ix.Members[i]; member.HasCRC32 || member.Codec == format.Gzip {
+		if member := &ix.Members[i]; member.HasCRC32 || member.Codec == format.Gzip || member.Nested != nil && !member.Nested.Shared {
 			count++
 		}
 	}

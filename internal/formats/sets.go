@@ -81,28 +81,18 @@ func (s *Set) Join(shards []*format.Container) (*format.Container, error) {
 			return nil, fmt.Errorf("the shards hold more than %d tensors: %w", format.MaxTensors, format.ErrLimit)
 		}
 		for _, t := range shard.Tensors {
-			all.Tensors = append(all.Tensors, relocated(t, int32(i), int32(len(all.Members))))
+			all.Tensors = append(all.Tensors, moved(t, func(span *format.Span) {
+				if span.File = int32(i); span.Member > 0 {
+					span.Member += int32(len(all.Members))
+				}
+			}))
 		}
 		for _, member := range shard.Members {
 			member.File = int32(i)
 			all.Members = append(all.Members, member)
 		}
 		all.Skipped = append(all.Skipped, shard.Skipped...)
+		all.Warnings = append(all.Warnings, shard.Warnings...)
 	}
 	return all, nil
-}
-
-// relocated returns a shard's tensor as the set sees it.
-func relocated(t format.Tensor, file, membersBefore int32) format.Tensor {
-	if t.Data.File = file; t.Data.Member > 0 {
-		t.Data.Member += membersBefore
-	}
-	if parts := t.Sparse; parts != nil {
-		t.Sparse = &format.Sparse{Values: relocated(parts.Values, file, membersBefore), Indices: relocated(parts.Indices, file, membersBefore)}
-		if parts.Indptr != nil {
-			indptr := relocated(*parts.Indptr, file, membersBefore)
-			t.Sparse.Indptr = &indptr
-		}
-	}
-	return t
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"reflect"
 	"runtime"
 	"strings"
@@ -129,7 +130,7 @@ func CheckSpans(t testing.TB, c *format.Container, size int64) {
 		t.Fatalf("metadata %q is not a JSON object", c.Metadata)
 	}
 	for _, m := range c.Members {
-		if m.Offset < 0 || m.StoredSize < 0 || m.Size < 0 || m.StoredSize > size-m.Offset {
+		if m.Offset < 0 || m.StoredSize < 0 || m.Size < 0 || m.StoredSize > sizeOf(c, m.File, size)-m.Offset {
 			t.Fatalf("member %+v lies outside the file's %d bytes", m, size)
 		}
 	}
@@ -144,12 +145,12 @@ func checkTensor(t testing.TB, c *format.Container, tensor *format.Tensor, size 
 	if err != nil || tensor.DType == format.Invalid || len(tensor.Name) > format.MaxNameBytes {
 		t.Fatalf("tensor %+v cannot exist: %v", tensor, err)
 	}
-	if sparse := tensor.Sparse; sparse != nil {
-		for _, part := range []*format.Tensor{&sparse.Values, &sparse.Indices, sparse.Indptr} {
-			if part != nil {
-				checkTensor(t, c, part, size)
-			}
+	for _, part := range partsOf(tensor) {
+		if part != nil {
+			checkTensor(t, c, part, size)
 		}
+	}
+	if tensor.Sparse != nil || len(tensor.Chunks) > 0 {
 		return
 	}
 	if tensor.Strides != nil && need > 0 {
@@ -158,10 +159,34 @@ func checkTensor(t testing.TB, c *format.Container, tensor *format.Tensor, size 
 	span := tensor.Data
 	if span.Member != 0 {
 		size = c.Members[span.Member-1].Size
+	} else {
+		size = sizeOf(c, span.File, size)
 	}
 	if span.Offset < 0 || span.Length < need || span.Length > size-span.Offset {
 		t.Fatalf("tensor %+v needs %d bytes within %d", tensor, need, size)
 	}
+}
+
+// sizeOf returns the size of the file that was parsed, which is the first. Any other
+// may have any size.
+func sizeOf(c *format.Container, file int32, first int64) int64 {
+	if file > 0 && c.Files[file] != "" {
+		return math.MaxInt64
+	}
+	return first
+}
+
+func partsOf(tensor *format.Tensor) (parts []*format.Tensor) {
+	if sparse := tensor.Sparse; sparse != nil {
+		parts = append(parts, &sparse.Values, &sparse.Indices, sparse.Indptr)
+	}
+	if q := tensor.Quantization; q != nil {
+		parts = append(parts, q.Scales, q.ZeroPoints)
+	}
+	for _, chunk := range tensor.Chunks {
+		parts = append(parts, &format.Tensor{DType: tensor.DType, Shape: chunk.Shape, Data: chunk.Data})
+	}
+	return parts
 }
 
 func stridedBytes(tensor *format.Tensor) int64 {
