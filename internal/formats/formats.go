@@ -22,13 +22,13 @@ import (
 // table is tried in order. A safetensors file starts with a length, which can
 // spell the signature of RecordIO, an MXNet list, gzip or IDX, so it comes first.
 var table = []row{
-	{endings: []string{".safetensors"}, probe: signature(safetensors.Match), parse: safetensors.Parse},
+	{endings: []string{".safetensors"}, fileEndings: []string{".sft"}, probe: signature(safetensors.Match), parse: safetensors.Parse},
 	{endings: []string{".rec"}, probe: signature(recordio.Match), records: true},
 	{endings: []string{".params", ".nd", ".ndarray"}, probe: signature(mxnet.Match), parse: mxnet.Parse},
 	{endings: []string{".gguf"}, probe: signature(gguf.Match), parse: gguf.Parse},
 	{probe: signature(npy.Match), parse: npy.Parse},
 	{endings: []string{".npz"}, probe: signature(npz.Match), parse: npz.Parse},
-	{endings: []string{".pt", ".pth"}, sharedEndings: []string{".bin", ".ckpt"}, probe: probeTorch, parse: parseTorchOrNpz},
+	{endings: []string{".pt", ".pth"}, sharedEndings: []string{".bin", ".ckpt"}, fileEndings: []string{".pth.tar", ".pt.tar"}, probe: probeTorch, parse: parseTorchOrNpz},
 	{endings: []string{"-ubyte", "-ubyte.gz"}, probe: probeIDX, parse: idx.Parse},
 	{endings: []string{mshadowEnding}}, // no signature: see Options
 	{set: &manifestSets},
@@ -41,6 +41,8 @@ type row struct {
 	endings []string
 	// sharedEndings do so only if probe is certain, since any file may have them.
 	sharedEndings []string
+	// fileEndings mark a checkpoint too, but a tree shows it as a file.
+	fileEndings []string
 	// probe looks at the first HeadBytes of a file, or all of a shorter one.
 	probe func(head []byte, size int64) confidence
 
@@ -60,6 +62,11 @@ func HasContainerEnding(name string) bool {
 // HasSharedEnding reports whether IsContainer decides for a file of this name.
 func HasSharedEnding(name string) bool {
 	return slices.ContainsFunc(table, func(r row) bool { return endsInAny(name, r.sharedEndings) })
+}
+
+// HasFileEnding reports whether this name is that of a checkpoint which a tree shows as a file.
+func HasFileEnding(name string) bool {
+	return slices.ContainsFunc(table, func(r row) bool { return endsInAny(name, r.fileEndings) })
 }
 
 func endsInAny(name string, endings []string) bool {

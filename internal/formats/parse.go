@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -20,6 +21,15 @@ func Parse(name string, file io.ReaderAt, size int64, opts Options) (*format.Con
 	if n, err := file.ReadAt(head, 0); n < len(head) {
 		return nil, err
 	}
+	container, err := parseAny(head, file, size, raw)
+	if errkind.IsFormatError(err) {
+		err = cmp.Or(foreign(name, file, head, size), err)
+	}
+	return container, err
+}
+
+// parseAny tries each format that the file may have. raw may be nil.
+func parseAny(head []byte, file io.ReaderAt, size int64, raw parser) (*format.Container, error) {
 	found, _ := identify(head, size)
 	if found.parse == nil {
 		return parseUnsigned(head, file, size, raw)

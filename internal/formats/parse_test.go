@@ -148,7 +148,7 @@ func TestRawTensors(t *testing.T) {
 			t.Errorf("%s: shape = %v; want %v", tc.name, got, tc.shape)
 		}
 	}
-	formattest.Refused(t, parser("mean.bin", ""), matrix, format.ErrUnsupported, "03 00 00 00 02", "--format")
+	formattest.Refused(t, parser("mean.bin", ""), matrix, format.ErrUnsupported, "03 00 00 00 02", "no known format")
 	formattest.Refused(t, parser("mean.mshadow", ""), matrix[:30], format.ErrCorrupt, "--format")
 	formattest.Refused(t, parser("mean", "mshadow:2:float32:1"), matrix[:30], format.ErrCorrupt, "2 bytes are missing")
 }

@@ -22,7 +22,7 @@ type folder struct {
 	tree *Tree
 	path string
 	// raw is true under .ndfs/files. There, containers are plain files, and no shard
-	// sets or .ndfs are added.
+	// sets, NAME.d or .ndfs are added.
 	raw bool
 }
 
@@ -34,6 +34,9 @@ func (f *folder) Lookup(ctx context.Context, name string) (Node, error) {
 	if errors.Is(err, fs.ErrNotExist) && !f.raw {
 		if set, err := f.findSet(ctx, name); set != nil || err != nil {
 			return set, err
+		}
+		if beside, err := f.findBeside(ctx, name); beside != nil || err != nil {
+			return beside, err
 		}
 	}
 	if err != nil {
@@ -155,7 +158,10 @@ func withSets(entries, sets []Entry) []Entry {
 }
 
 // meta looks up a name in the folder's .ndfs.
-func (f *folder) meta(_ context.Context, parent ID, name string) (Node, error) {
+func (f *folder) meta(ctx context.Context, parent ID, name string) (Node, error) {
+	if name == checkpointName {
+		return f.checkpointDir(ctx, parent)
+	}
 	if name != filesName {
 		return nil, notFound(f.tree.catalog.URL(path.Join(f.path, metaName, name)))
 	}

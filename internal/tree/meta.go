@@ -20,6 +20,8 @@ const (
 	errorName  = "error"
 	keysName   = "keys.npy"
 	labelsName = "labels.npy"
+	// checkpointName is never listed, since finding it may read many files.
+	checkpointName = "checkpoint"
 )
 
 // metaNames are the names that a .ndfs may list. Each lists only those that it has.

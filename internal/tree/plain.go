@@ -30,7 +30,7 @@ func (f *plainFile) Open(context.Context) (*Handle, error) {
 	if cached := object.Cached(); cached != nil {
 		handle.Cached = cached.Holds()
 	}
-	if name := path.Base(f.info.Path); f.tree.isContainerName(name) || formats.HasSharedEnding(name) {
+	if name := path.Base(f.info.Path); f.tree.isContainerName(name) || formats.HasSharedEnding(name) || formats.HasFileEnding(name) {
 		handle.Ahead = f.tree.catalog.PlainWindow(f.info, object.Extent)
 	}
 	handle.Ahead.Peek()

@@ -10,6 +10,7 @@ package tree
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"path"
 	"strings"
 
@@ -26,6 +27,8 @@ type Options struct {
 	// Status, if set, returns the content of the root's .ndfs/status.json. It may be
 	// called from several goroutines at once.
 	Status func() ([]byte, error)
+	// Log, if set, is told what a conversion leaves out.
+	Log *slog.Logger
 }
 
 // Tree shows one file or directory of a catalog. It is safe for concurrent use.
