@@ -1,5 +1,7 @@
 package format
 
+import "slices"
+
 // DType is an element type. Its numeric values may change between releases, so
 // store its name.
 type DType uint8
@@ -34,7 +36,9 @@ const (
 type Kind uint8
 
 // The families. A packed type is quantized or narrower than a byte. Its elements
-// are stored in blocks, and a block cannot be split.
+// are stored in blocks, and a block cannot be split. An element of a string type is
+// a character: a byte for "bytes", and a code point for "str". The last axis of such a
+// tensor runs along each string, which is padded with zeros, as in NumPy.
 const (
 	KindBool Kind = iota + 1
 	KindInt
@@ -42,6 +46,7 @@ const (
 	KindFloat
 	KindComplex
 	KindPacked
+	KindString
 )
 
 type dtypeInfo struct {
@@ -50,7 +55,7 @@ type dtypeInfo struct {
 	elements, bytes int64 // of one block
 }
 
-var dtypes = append([]dtypeInfo{
+var dtypes = slices.Concat([]dtypeInfo{
 	Invalid:        {"invalid", 0, 1, 1},
 	Bool:           {"bool", KindBool, 1, 1},
 	Int8:           {"int8", KindInt, 1, 1},
@@ -73,7 +78,9 @@ var dtypes = append([]dtypeInfo{
 	Complex32:      {"complex32", KindComplex, 1, 4},
 	Complex64:      {"complex64", KindComplex, 1, 8},
 	Complex128:     {"complex128", KindComplex, 1, 16},
-}, packedTypes...)
+}, packedTypes, stringTypes)
+
+var stringTypes = []dtypeInfo{{"bytes", KindString, 1, 1}, {"str", KindString, 1, 4}}
 
 // DTypeNamed returns the type whose String is name.
 func DTypeNamed(name string) (DType, bool) {

@@ -13,12 +13,13 @@ var packedTypes = []dtypeInfo{
 	{"uint2", KindPacked, 4, 1},
 	// GGUF's quantized types.
 	{"q1_0", KindPacked, 128, 18},
+	{"q2_0", KindPacked, 64, 18},
 	{"q4_0", KindPacked, 32, 18},
 	{"q4_1", KindPacked, 32, 20},
 	{"q5_0", KindPacked, 32, 22},
 	{"q5_1", KindPacked, 32, 24},
 	{"q8_0", KindPacked, 32, 34},
-	{"q8_1", KindPacked, 32, 40},
+	{"q8_1", KindPacked, 32, 36},
 	{"q2_k", KindPacked, 256, 84},
 	{"q3_k", KindPacked, 256, 110},
 	{"q4_k", KindPacked, 256, 144},
@@ -38,4 +39,7 @@ var packedTypes = []dtypeInfo{
 	{"tq2_0", KindPacked, 256, 66},
 	{"mxfp4", KindPacked, 32, 17},
 	{"nvfp4", KindPacked, 64, 36},
+	// Other layouts that GGUF files have under the numbers of q2_0 and q8_1.
+	{"q2_0_g128", KindPacked, 128, 34},
+	{"q8_1_f32", KindPacked, 32, 40},
 }

@@ -27,8 +27,10 @@ type Tensor struct {
 	Placement *Placement
 	// SameAs names an earlier tensor that is the same view of the same bytes, as
 	// with tied weights. It is empty if there is none.
-	SameAs    string
-	DType     DType
+	SameAs string
+	DType  DType
+	// BigEndian is also set for the blocks of a big-endian GGUF file, although writers
+	// disagree about the order of the numbers within them.
 	BigEndian bool
 }
 

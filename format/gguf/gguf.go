@@ -65,6 +65,7 @@ type parser struct {
 	prefetcher *headerPrefetcher
 	container  *format.Container
 	alignment  int64
+	starts     []int64 // the offsets of all tensors, skipped ones too
 }
 
 // check records err, if it is not nil, as a failure at the current offset.
@@ -121,6 +122,7 @@ func (p *parser) readTensor() {
 		shape[axis] = int64(p.Uint64("a size"))
 	}
 	code, offset := p.Uint32("a tensor's type"), p.Uint64("a tensor's offset")
+	p.starts = append(p.starts, int64(offset))
 	dtype, known := format.DTypeNamed(dtypes[code])
 	if !known {
 		p.container.Skipped = append(p.container.Skipped, format.Skipped{Name: name, Reason: fmt.Sprintf("unknown GGML type %d", code)})
@@ -136,7 +138,7 @@ func (p *parser) readTensor() {
 	p.container.Tensors = append(p.container.Tensors, format.Tensor{
 		Name: name, DType: dtype, Shape: shape,
 		Data:      format.Span{Offset: int64(offset), Length: length},
-		BigEndian: p.Order == binary.BigEndian && dtype.Kind() != format.KindPacked && dtype.Size() > 1,
+		BigEndian: p.Order == binary.BigEndian && dtype.Size() > 1,
 	})
 }
 
@@ -144,6 +146,7 @@ func (p *parser) readTensor() {
 // that the tensors fit in it. The cursor must be at the end of the header.
 func (p *parser) locateTensors(size int64) error {
 	start := (p.Pos() + p.alignment - 1) / p.alignment * p.alignment
+	p.chooseVariants(size - start)
 	ranges := make([]bounds.Range, len(p.container.Tensors))
 	for i := range ranges {
 		tensor := &p.container.Tensors[i]
@@ -157,15 +160,4 @@ func (p *parser) locateTensors(size int64) error {
 		padding = math.MaxInt64 // any gap may be a skipped tensor
 	}
 	return bounds.Check(ranges, start, size, padding)
-}
-
-// dtypes is keyed by ggml_type. The gaps are types that were withdrawn.
-var dtypes = map[uint32]string{
-	0: "float32", 1: "float16", 28: "float64", 30: "bfloat16",
-	24: "int8", 25: "int16", 26: "int32", 27: "int64",
-	2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0", 9: "q8_1", 41: "q1_0",
-	10: "q2_k", 11: "q3_k", 12: "q4_k", 13: "q5_k", 14: "q6_k", 15: "q8_k",
-	16: "iq2_xxs", 17: "iq2_xs", 18: "iq3_xxs", 19: "iq1_s", 20: "iq4_nl",
-	21: "iq3_s", 22: "iq2_s", 23: "iq4_xs", 29: "iq1_m",
-	34: "tq1_0", 35: "tq2_0", 39: "mxfp4", 40: "nvfp4",
 }

@@ -55,8 +55,9 @@ func TestBothByteOrders(t *testing.T) {
 		data := sample(order)
 		start := int64(len(data) - 132)
 		w := formattest.Tensor("w", format.Float16, start, 2, 3)
-		w.BigEndian = order == binary.BigEndian
-		c := formattest.Sound(t, Parse, data, w, formattest.Tensor("q", quantized, start+64, 2, 32))
+		q := formattest.Tensor("q", quantized, start+64, 2, 32)
+		w.BigEndian, q.BigEndian = order == binary.BigEndian, order == binary.BigEndian
+		c := formattest.Sound(t, Parse, data, w, q)
 		if string(c.Metadata) != metadata || len(c.Skipped) != 1 {
 			t.Errorf("%v: metadata = %s, skipped = %v", order, c.Metadata, c.Skipped)
 		}
@@ -69,6 +70,27 @@ func TestEveryTypeExists(t *testing.T) {
 			t.Errorf("%d maps to the unknown %s", code, name)
 		}
 	}
+}
+
+func TestOffsetsTellTheLayoutsOfOneNumberApart(t *testing.T) {
+	for _, tc := range []struct {
+		code  uint32
+		bytes uint64 // of 4096 elements
+		want  string
+	}{{42, 1152, "q2_0"}, {42, 1088, "q2_0_g128"}, {9, 4608, "q8_1"}, {9, 5120, "q8_1_f32"}} {
+		dtype, _ := format.DTypeNamed(tc.want)
+		// The padding of the small tensor could hide either layout.
+		data := file(binary.LittleEndian, nil, []fields{info("large", tc.code, 0, 1024, 4), info("new", 999, tc.bytes, 1), info("small", tc.code, tc.bytes+512, 128)}, int(tc.bytes)+512+160)
+		c, err := Parse(bytes.NewReader(data), int64(len(data)))
+		testkit.Must(t, err)
+		if c.Tensors[0].DType != dtype || c.Tensors[1].DType != dtype {
+			t.Errorf("got %s and %s, want %s", c.Tensors[0].DType, c.Tensors[1].DType, dtype)
+		}
+	}
+	// A file that is cut must not pass for one of the shorter layout.
+	q20, _ := format.DTypeNamed("q2_0")
+	alone := file(binary.LittleEndian, nil, []fields{info("w", 42, 0, 4096)}, 1152)
+	formattest.Sound(t, Parse, alone, formattest.Tensor("w", q20, int64(len(alone))-1152, 4096))
 }
 
 func TestDefects(t *testing.T) {

@@ -33,7 +33,7 @@ func (l Layout) Validate() error {
 		return fmt.Errorf("rank %d is not between 1 and %d", l.Rank, format.MaxRank)
 	case l.Generation < 0 || l.Generation > 2:
 		return fmt.Errorf("generation %d is not 0, 1 or 2", l.Generation)
-	case l.DType == format.Invalid || l.DType.Kind() == format.KindPacked:
+	case l.DType == format.Invalid || l.DType.Kind() == format.KindPacked || l.DType.Kind() == format.KindString:
 		return fmt.Errorf("mshadow has no type %s", l.DType)
 	case l.Generation < 2 && l.DType != format.Float32 && l.DType != format.Float64:
 		return fmt.Errorf("generation %d holds float32 or float64, not %s", l.Generation, l.DType)

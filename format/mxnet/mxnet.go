@@ -156,7 +156,7 @@ func (r *records) assemble(named bool, nameAt func(position int) string) *format
 	container.Skipped = slices.Grow(container.Skipped, len(r.isNone)-len(r.tensors))
 	for position, none := range r.isNone {
 		if none {
-			container.Skipped = append(container.Skipped, format.Skipped{Name: nameAt(position), Reason: "a none array has no values"})
+			container.Skipped = append(container.Skipped, format.Skipped{Name: nameAt(position), Reason: "a none array has no values", NoTensor: true})
 		} else {
 			container.Tensors[position-len(container.Skipped)].Name = nameAt(position)
 		}

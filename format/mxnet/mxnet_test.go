@@ -56,7 +56,7 @@ func TestEveryVersionInOneList(t *testing.T) {
 		formattest.Tensor("v2", format.Float32, 125, 2),
 		formattest.Tensor("scalar", format.Bool, 157),
 		formattest.Tensor("empty", format.Float64, 210, 0, 5))
-	if len(c.Skipped) != 2 || c.Skipped[0].Name != "none" || c.Skipped[1].Name != "unknown" || !c.Named {
+	if len(c.Skipped) != 2 || c.Skipped[0].Name != "none" || c.Skipped[1].Name != "unknown" || !c.Skipped[0].NoTensor || !c.Named {
 		t.Errorf("skipped %v, named %t", c.Skipped, c.Named)
 	}
 }

@@ -1,8 +1,8 @@
 // Package npy locates the array inside a NumPy .npy file of version 1 to 3.
 //
 // Only the header is read, so indexing a remote file costs the same whatever
-// the array's size. Arrays of objects, strings, dates and records are refused:
-// they have no tensor to serve.
+// the array's size. Arrays of objects, dates and records are refused: they have
+// no tensor to serve.
 package npy
 
 import (
@@ -33,8 +33,16 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	case extra < 0:
 		return nil, bounds.CutInTensor(tensor.Name, -extra)
 	case extra > 0:
-		// Several calls of numpy.save may share a file; numpy.load reads the first array too.
-		container.Skipped = []format.Skipped{{Name: "(rest of the file)", Reason: fmt.Sprintf("%d bytes follow the first array", extra)}}
+		// numpy.load reads only the first array too.
+		next := make([]byte, min(extra, int64(len(npyheader.Magic))))
+		if err := bounds.ReadAt(file, next, size-extra); err != nil {
+			return nil, err
+		}
+		reason := fmt.Sprintf("%d bytes follow the first array", extra)
+		if Match(next) {
+			reason += ", and hold further arrays from numpy.save; save each to a file of its own, or all with one numpy.savez"
+		}
+		container.Skipped = []format.Skipped{{Name: "(rest of the file)", Reason: reason}}
 	}
 	return container, nil
 }

@@ -22,10 +22,14 @@ func TestHeaders(t *testing.T) {
 	}
 	fortran := tensor(format.Int16, 2, 3, 4)
 	fortran.Strides, fortran.BigEndian = []int64{1, 2, 6}, true
+	str, _ := format.DTypeNamed("str")
+	words := tensor(str, 2, 3, 5)
+	words.Strides, words.BigEndian = []int64{5, 10, 1}, true
 	for name, tc := range map[string]struct {
 		data []byte
 		want format.Tensor
 	}{
+		"strings":            {array("'>U5'", "True", "(2, 3)", "", 120), words},
 		"matrix":             {array("'<f4'", "False", "(2, 3)", "", 24), tensor(format.Float32, 2, 3)},
 		"scalar":             {array("'<c16'", "True", "()", "", 16), tensor(format.Complex128)},
 		"empty":              {array("'|b1'", "True", "(4, 0)", "", 0), tensor(format.Bool, 4, 0)},
@@ -47,7 +51,8 @@ func TestRefusals(t *testing.T) {
 	}{
 		{array("'<f4'", "False", "(2, 3)", "", 20), format.ErrCorrupt, `cut short in tensor "data": 4 bytes are missing`},
 		{array("'|O'", "False", "(1,)", "", 9), format.ErrUnsupported, "object array"},
-		{array("'<U3'", "False", "(1,)", "", 12), format.ErrUnsupported, `"<U3"`},
+		{array("'<M8[s]'", "False", "(1,)", "", 8), format.ErrUnsupported, `"<M8[s]"`},
+		{array("'|V1'", "False", "(1,)", " # bytes", 1), format.ErrUnsupported, `"|V1"`},
 		{array("'|V4'", "False", "(1,)", " # bfloat16", 4), format.ErrUnsupported, `"|V4"`},
 		{array("[('a', '<f4')]", "False", "(1,)", "", 4), format.ErrUnsupported, "structured"},
 		{array("'<f4'", "Maybe", "(1,)", "", 4), format.ErrCorrupt, "expected False"},
@@ -67,8 +72,13 @@ func TestBytesAfterTheArrayAreNamed(t *testing.T) {
 	if len(skipped) != 1 || !strings.HasPrefix(skipped[0].Reason, "7 bytes follow") {
 		t.Errorf("skipped = %v", skipped)
 	}
+	one := array("'<f4'", "False", "(1,)", "", 4)
+	skipped = formattest.Parse(t, Parse, append(one, one...)).Skipped
+	if len(skipped) != 1 || skipped[0].NoTensor || !strings.Contains(skipped[0].Reason, "further arrays") {
+		t.Errorf("of two arrays, skipped = %v", skipped)
+	}
 }
 
 func FuzzParse(f *testing.F) {
-	formattest.Fuzz(f, Parse, array("'>i2'", "True", "(2L, 3)", "", 12), array("'|V2'", "False", "()", " # bfloat16", 2))
+	formattest.Fuzz(f, Parse, array("'>i2'", "True", "(2L, 3)", "", 12), array("'|V2'", "False", "()", " # bfloat16", 2), array("'<U2'", "True", "(2, 2)", "", 32))
 }

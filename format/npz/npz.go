@@ -39,7 +39,7 @@ func Match(head []byte) bool {
 }
 
 // Parse returns the arrays under their members' names, without ".npy". Members
-// that are not arrays of numbers are skipped.
+// that are not arrays of numbers or strings are skipped.
 func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	archive, err := ziparchive.Read(file, size)
 	if cut, ok := errors.AsType[*ziparchive.CutError](err); ok && strings.HasSuffix(cut.Member, suffix) {
@@ -78,12 +78,12 @@ func (p *parser) readMembers() error {
 		}
 		name := members[i].Name
 		if !strings.HasSuffix(name, suffix) {
-			p.skip(name, "not a .npy member")
+			p.skip(format.Skipped{Name: name, Reason: "not a .npy member", NoTensor: true})
 			continue
 		}
 		arrays++
 		if err := p.readArray(i); errors.Is(err, format.ErrUnsupported) {
-			p.skip(stem(name), err.Error())
+			p.skip(format.Skipped{Name: stem(name), Reason: err.Error(), NoTensor: errors.Is(err, errLayoutName)})
 		} else if err != nil {
 			return fmt.Errorf("tensor %q: %w", stem(name), err)
 		}
@@ -106,8 +106,8 @@ func (p *parser) prefetchHeader(member *format.Member) {
 	bounds.WillNeed(p.file, member.Offset, localHeader+int64(len(member.Name))+min(head, member.StoredSize))
 }
 
-func (p *parser) skip(name, reason string) {
-	p.container.Skipped = append(p.container.Skipped, format.Skipped{Name: name, Reason: reason})
+func (p *parser) skip(entry format.Skipped) {
+	p.container.Skipped = append(p.container.Skipped, entry)
 }
 
 func (p *parser) readArray(i int) error {
@@ -128,9 +128,15 @@ func (p *parser) readArray(i int) error {
 	if err != nil {
 		return err
 	}
-	tensor, err := header.Tensor(stem(member.Name))
+	layout, err := p.readLayout(member, stream, member.Size-header.End)
 	if err != nil {
-		return p.readLayout(member, stream, member.Size-header.End, err)
+		return err
+	}
+	tensor, err := header.Tensor(stem(member.Name))
+	if err != nil && layoutParts[layout] != nil {
+		return errLayoutName
+	} else if err != nil {
+		return err
 	}
 	if actual := member.Size - header.End; actual < tensor.Data.Length {
 		return bounds.Corruptf("shape %v of %s needs %d bytes, its member holds %d", tensor.Shape, tensor.DType, tensor.Data.Length, actual)
@@ -140,23 +146,19 @@ func (p *parser) readArray(i int) error {
 	return nil
 }
 
-// readLayout handles a member whose header did not give a tensor, for the reason
-// cause. If the member is a format.npy, which names a sparse layout, its text is
-// recorded. That is done without the header, which MXNet writes incorrectly. The
-// result is always an error that says why the member is not a tensor.
-func (p *parser) readLayout(member *format.Member, stream io.Reader, length int64, cause error) error {
+var errLayoutName = fmt.Errorf("the name of a sparse layout whose other parts do not match: %w", format.ErrUnsupported)
+
+// readLayout records and returns the text of a format.npy, which may name a sparse
+// layout. It ignores the header, which MXNet writes incorrectly.
+func (p *parser) readLayout(member *format.Member, stream io.Reader, length int64) (string, error) {
 	folder, part := splitPart(stem(member.Name))
 	if part != "format" || length > maxLayoutBytes {
-		return cause
+		return "", nil
 	}
 	text := make([]byte, length)
 	if _, err := io.ReadFull(stream, text); err != nil {
-		return err
+		return "", err
 	}
-	layout := strings.ReplaceAll(string(text), "\x00", "") // as bytes or as UTF-32
-	p.layouts[folder] = layout
-	if layout == csr || layout == rowSparse {
-		return fmt.Errorf("the string %q: %w", layout, format.ErrUnsupported)
-	}
-	return cause
+	p.layouts[folder] = strings.ReplaceAll(string(text), "\x00", "") // as bytes or as UTF-32
+	return p.layouts[folder], nil
 }

@@ -28,7 +28,7 @@ func inMember(member int32, name string, dtype format.DType, shape ...int64) for
 
 func dense(method uint16) []byte {
 	return formattest.Zip(method, "w.npy", array("<f4", "(2, 1)", []float32{1, 2}), "notes.txt", "hello",
-		"s.npy", array("|S2", "()", "hi"), "a/b.npy", array("<i8", "()", int64(7)))
+		"s.npy", array("|V2", "()", "hi"), "a/b.npy", array("<i8", "()", int64(7)))
 }
 
 // mxnetSparse returns the members of a 3 by 4 array, as MXNet 2 writes them.
@@ -49,7 +49,7 @@ func mxnetSparse(name, layout string) []string {
 func TestDense(t *testing.T) {
 	for _, method := range []uint16{zip.Store, zip.Deflate} {
 		c := formattest.Sound(t, Parse, dense(method), inMember(1, "w", format.Float32, 2, 1), inMember(4, "a/b", format.Int64))
-		if len(c.Skipped) != 2 || c.Skipped[0].Name != "notes.txt" || c.Skipped[1].Name != "s" {
+		if len(c.Skipped) != 2 || c.Skipped[0].Name != "notes.txt" || c.Skipped[1].Name != "s" || !c.Skipped[0].NoTensor || c.Skipped[1].NoTensor {
 			t.Errorf("skipped = %v", c.Skipped)
 		}
 	}
@@ -81,7 +81,8 @@ func TestOtherFoldersStayArrays(t *testing.T) {
 		"another layout":  slices.Replace(mxnetSparse("m", csr), 7, 8, array("|S3", "()", "csc")),
 	} {
 		c := formattest.Parse(t, Parse, formattest.Zip(zip.Store, members...))
-		if len(c.Tensors) != len(members)/2-1 || len(c.Skipped) != 1 {
+		lost := slices.ContainsFunc(c.Skipped, func(s format.Skipped) bool { return s.Name != "m/format" || !s.NoTensor })
+		if len(c.Tensors)+len(c.Skipped) != len(members)/2 || lost {
 			t.Errorf("%s: %d tensors, skipped %v", name, len(c.Tensors), c.Skipped)
 		}
 	}

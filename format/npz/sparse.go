@@ -15,10 +15,12 @@ const (
 	csr       = "csr"
 	rowSparse = "row_sparse"
 
+	arrayMarker    = "_is_array.npy"
 	maxLayoutBytes = 64
 )
 
-// layoutParts lists the arrays that a sparse folder holds besides format.npy.
+// layoutParts lists the arrays that a sparse folder holds besides format.npy. SciPy
+// adds arrayMarker to tell a csr_array from a csr_matrix.
 var layoutParts = map[string][]string{
 	csr:       {"data", "indices", "indptr", "shape"},
 	rowSparse: {"data", "indices", "shape"},
@@ -66,7 +68,7 @@ func (p *parser) joinSparse() error {
 func (p *parser) sparseFolders() map[string]map[string]format.Tensor {
 	arrays := map[string]int{}
 	for _, member := range p.archive.Members {
-		if folder, part := splitPart(member.Name); strings.HasSuffix(part, suffix) {
+		if folder, part := splitPart(member.Name); strings.HasSuffix(part, suffix) && part != arrayMarker {
 			arrays[folder]++
 		}
 	}
@@ -104,6 +106,10 @@ func (p *parser) sparseTensor(folder string, parts map[string]format.Tensor) (te
 	}
 	if _, err := format.ByteSize(tensor.DType, tensor.Shape); err != nil {
 		return tensor, err
+	}
+	if len(tensor.Shape) == 1 && sparse.Indptr != nil {
+		// SciPy's csr_array may be a vector, whose columns are then its coordinates.
+		sparse.Layout, sparse.Indptr = "coo", nil
 	}
 	return tensor, checkParts(tensor.Shape, sparse)
 }

@@ -1,7 +1,8 @@
 // Package safetensors locates the tensors of a .safetensors file.
 //
-// Only the JSON header is read. As the reference library demands, the tensors
-// must fill the rest of the file exactly; they need not be aligned.
+// Only the JSON header is read. As the reference library demands, the tensors must
+// follow it without gaps; they need not be aligned. Unlike that library, Parse allows
+// bytes after the last tensor, and reports them.
 package safetensors
 
 import (
@@ -48,7 +49,11 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	if err := readHeader(file, int64(length), p.container, p.add); err != nil {
 		return nil, err
 	}
-	if err := checkFilled(p.ranges, start, size); err != nil {
+	end, err := checkFilled(p.ranges, start, size)
+	if err == nil && end < size {
+		err = p.reportRest(file, end, size-end)
+	}
+	if err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(p.container.Tensors, func(a, b format.Tensor) int { return cmp.Compare(a.Data.Offset, b.Data.Offset) })
@@ -93,28 +98,42 @@ func dtypeOrSkipReason(e *entry) (format.DType, string) {
 	if !known {
 		return dtype, fmt.Sprintf("unknown type %.40q", e.DType)
 	}
-	if block, _ := dtype.Block(); block > 1 && (len(e.Shape) == 0 || e.Shape[len(e.Shape)-1]%block != 0) {
+	if block, size := dtype.Block(); block > 1 && size > 1 && (len(e.Shape) == 0 || e.Shape[len(e.Shape)-1]%block != 0) {
 		return dtype, fmt.Sprintf("rows of shape %v of %s do not end on a byte", e.Shape, dtype)
 	}
 	return dtype, ""
 }
 
-// checkFilled checks that the ranges cover the data section exactly, with no gaps
-// and no extra bytes. That is the only way to detect a download that was resumed
-// at the wrong offset.
-func checkFilled(ranges []bounds.Range, start, size int64) error {
+// checkFilled checks that the ranges follow each other from start without gaps, and
+// returns where they end.
+func checkFilled(ranges []bounds.Range, start, size int64) (end int64, err error) {
 	if err := bounds.Check(ranges, start, size, 0); err != nil {
-		return err
+		return 0, err
 	}
-	end := start
+	end = start
 	for _, r := range ranges {
 		if r.Offset > end {
-			return bounds.Corruptf("tensor %q is out of range: it starts at offset %d, but the tensors before it end at %d", r.Name, r.Offset, end)
+			return 0, bounds.Corruptf("tensor %q is out of range: it starts at offset %d, but the tensors before it end at %d", r.Name, r.Offset, end)
 		}
 		end = max(end, r.Offset+r.Length)
 	}
-	if end < size {
-		return bounds.Corruptf("%d bytes follow the last tensor", size-end)
+	return end, nil
+}
+
+// reportRest tells of the n bytes after the last tensor. Some download sites append a
+// note. But they are also the only sign of a download that was resumed at the wrong
+// offset, since the format has no checksum.
+func (p *parser) reportRest(file io.ReaderAt, off, n int64) error {
+	const name = "(rest of the file)"
+	head := make([]byte, min(n, lengthBytes+2))
+	if err := bounds.ReadAt(file, head, off); err != nil {
+		return err
+	}
+	c, found := p.container, fmt.Sprintf("%d bytes follow the last tensor", n)
+	if Match(head) {
+		c.Skipped = append(c.Skipped, format.Skipped{Name: name, Reason: found + ", and hold another safetensors file; cut the two apart"})
+	} else {
+		c.Warnings = append(c.Warnings, format.Warning{Name: name, Reason: found + "; unless they were added on purpose, the file is damaged"})
 	}
 	return nil
 }

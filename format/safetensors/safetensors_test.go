@@ -19,14 +19,16 @@ func tensor(name, dtype, shape string, begin, end int64) string {
 	return fmt.Sprintf(`%q:{"dtype":%q,"shape":[%s],"data_offsets":[%d,%d]}`, name, dtype, shape, begin, end)
 }
 
-var sample = file(17, tensor("late", "BF16", "2,2", 9, 17), `"__metadata__":{"format":"pt"}`, tensor("odd", "U8", "1", 0, 1),
+var sample = file(20, tensor("late", "BF16", "2,2", 9, 17), tensor("six", "F6_E2M3", "2,2", 17, 20), `"__metadata__":{"format":"pt"}`, tensor("odd", "U8", "1", 0, 1),
 	tensor("scalar", "F32", "", 1, 5), tensor("none", "I64", "0,3", 5, 5), tensor("new", "F3", "8", 5, 8), tensor("ragged", "F4", "2,1", 8, 9))
 
 func TestTensorsInDataOrder(t *testing.T) {
-	start := int64(len(sample) - 17)
+	start := int64(len(sample) - 20)
+	float4, _ := format.DTypeNamed("float4_e2m1fn")
 	c := formattest.Sound(t, Parse, sample,
 		formattest.Tensor("odd", format.Uint8, start, 1), formattest.Tensor("scalar", format.Float32, start+1),
-		formattest.Tensor("none", format.Int64, start+5, 0, 3), formattest.Tensor("late", format.BFloat16, start+9, 2, 2))
+		formattest.Tensor("none", format.Int64, start+5, 0, 3), formattest.Tensor("ragged", float4, start+8, 2, 1),
+		formattest.Tensor("late", format.BFloat16, start+9, 2, 2))
 	if string(c.Metadata) != `{"format":"pt"}` || len(c.Skipped) != 2 || !Match(sample) {
 		t.Errorf("metadata = %s, skipped = %v", c.Metadata, c.Skipped)
 	}
@@ -43,13 +45,24 @@ func TestDefects(t *testing.T) {
 		`tensor "nil" is out of range`:                  file(8, a, tensor("nil", "F32", "0", 99, 99)),
 		"[8 0] are out of range":                        file(8, tensor("a", "F32", "2", 8, 0)),
 		"needs 12 bytes, data_offsets give 8":           file(8, tensor("a", "F32", "3", 0, 8)),
-		"2 bytes follow the last tensor":                file(10, a),
 		`names "a" twice`:                               file(8, a, a),
 		"expected a dtype":                              file(0, `"a":{}`),
 		"JSON header is damaged":                        file(8, a+"]"),
 		"__metadata__":                                  file(0, `"__metadata__":{"epoch":3}`),
 	} {
 		formattest.Refused(t, Parse, data, format.ErrCorrupt, phrase)
+	}
+}
+
+func TestBytesAfterTheLastTensor(t *testing.T) {
+	whole := file(8, tensor("a", "F32", "2", 0, 8))
+	c := formattest.Parse(t, Parse, append(whole, "a note"...))
+	if len(c.Tensors) != 1 || c.Skipped != nil || len(c.Warnings) != 1 || !strings.HasPrefix(c.Warnings[0].Reason, "6 bytes follow") {
+		t.Errorf("with a note: %+v", c)
+	}
+	c = formattest.Parse(t, Parse, append(whole, sample...))
+	if len(c.Tensors) != 1 || c.Warnings != nil || len(c.Skipped) != 1 || !strings.Contains(c.Skipped[0].Reason, "another safetensors file") {
+		t.Errorf("with another file: %+v", c)
 	}
 }
 

@@ -14,14 +14,14 @@ import (
 	"ndfs/internal/testkit"
 )
 
-// numpy is testdata/reference.py, running.
+// numpy is a script of testdata that does timed jobs, running.
 type numpy struct {
 	jobs    io.Writer
 	seconds io.Reader
 }
 
-func startNumPy(b *testing.B, file string) numpy {
-	cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), "testdata/reference.py", file)
+func startNumPy(b *testing.B, script, file string) numpy {
+	cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), script, file)
 	cmd.Stderr = os.Stderr
 	jobs, err := cmd.StdinPipe()
 	testkit.Must(b, err)
@@ -72,7 +72,7 @@ func command(b *testing.B, args ...string) func() time.Duration {
 func BenchmarkAgainstNumPy(b *testing.B) {
 	dir := b.TempDir()
 	file := filepath.Join(dir, "weights.safetensors")
-	reference := startNumPy(b, file)
+	reference := startNumPy(b, "testdata/reference.py", file)
 	compare := func(what, tensor, job string, args ...string) {
 		seconds := testkit.InTurns(3, reference.contender(b, tensor, job), command(b, args...))
 		testkit.AtLeast(what+", speed as a multiple of NumPy's", seconds[0]/seconds[1], 1)
@@ -90,6 +90,15 @@ func BenchmarkAgainstNumPy(b *testing.B) {
 	container := filepath.Join(dir, "one.safetensors")
 	testkit.Run(b, "save", container, file+"/float32.npy")
 	compare("`show` of a 1 GiB container", "float32", "figures", "show", container)
+}
+
+func BenchmarkDequantize(b *testing.B) {
+	file := filepath.Join(b.TempDir(), "weights.gguf")
+	reference := startNumPy(b, "testdata/reference_gguf.py", file)
+	for _, name := range []string{"q4_k", "q8_0"} {
+		seconds := testkit.InTurns(3, reference.contender(b, name, "dequantize"), command(b, "cat", file+"/"+name+"@float32.raw"))
+		testkit.AtLeast("Dequantizing "+name+" to 1 GiB of float32, speed as a multiple of gguf.quants.dequantize's", seconds[0]/seconds[1], 3)
+	}
 }
 
 func BenchmarkRowSlice(b *testing.B) {

@@ -40,6 +40,16 @@ func TestAgainstNumPy(t *testing.T) {
 	}
 }
 
+func TestQuantizedGGUFAndStrings(t *testing.T) {
+	source := t.TempDir()
+	m := testkit.Mount(t, source, "--containers", "*.npy")
+	t.Setenv("PYTHONPATH", filepath.Join(testkit.Root(), "internal/view/testdata"))
+	printed := testkit.Python(t, "testdata/decoded.py", strconv.Itoa(*seed), source, m.Dir, testkit.Binary())
+	if views, _ := strconv.Atoi(strings.TrimSpace(printed)); views < 200 {
+		t.Errorf("%q views were judged", printed)
+	}
+}
+
 func TestSparseTensorsOfMXNet(t *testing.T) {
 	source := t.TempDir()
 	m := testkit.Mount(t, source)
@@ -95,7 +105,9 @@ func TestMalformedAndImpossibleViews(t *testing.T) {
 			checkImpossible(t, m, source, "small.npz/"+name, reason)
 		}
 	}
-	checkImpossible(t, m, source, "packed.gguf/q@float32.npy", "cannot cast q8_0")
+	checkImpossible(t, m, source, "big-endian.gguf/q@float32.npy", "cannot cast q8_0 of a big-endian file")
+	checkImpossible(t, m, source, "labels.npz/classes@float32.npy", "cannot cast strings")
+	checkImpossible(t, m, source, "labels.npz/classes@0,1.npy", "whose last axis is their characters")
 	checkImpossible(t, m, source, "packed.gguf/q.txt", "q8_0 is packed")
 	checkImpossible(t, m, source, "packed.gguf/q@:,:16.npy", "whole blocks of 32")
 	testkit.Contains(t, m.Log(), malformed, "index 2 is out of range for a length of 2")

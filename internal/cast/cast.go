@@ -2,7 +2,8 @@
 //
 // Results are those of NumPy and ml_dtypes: rounded to nearest even, with
 // infinity on overflow. A NaN stays a NaN, but its payload may change. The one
-// difference is that float64 is rounded to bfloat16 once, not twice.
+// difference is that float64 is rounded to bfloat16 once, not twice. A
+// quantized GGUF type is first decoded to float32, as by gguf.quants.dequantize.
 //
 // Memory need not be aligned. It may be a mapped file: a conversion starts no
 // goroutine, so the caller's debug.SetPanicOnFault covers every access.
@@ -20,7 +21,7 @@ import (
 type Func func(dst, src []byte)
 
 // Between returns the conversion from one type to another. from must not be
-// complex, and to must be float16, bfloat16, float32 or float64.
+// complex or a string, and to must be float16, bfloat16, float32 or float64.
 func Between(from, to format.DType) (Func, error) {
 	return fastest.between(from, to)
 }
@@ -31,6 +32,8 @@ func (k *kernels) between(from, to format.DType) (Func, error) {
 		return nil, fmt.Errorf("cannot cast to %s, only to float16, bfloat16, float32 and float64", to)
 	case from.Kind() == format.KindComplex:
 		return nil, fmt.Errorf("cannot cast %s to %s, because that would lose the imaginary parts; read it without a cast", from, to)
+	case from.Kind() == format.KindString:
+		return nil, fmt.Errorf("cannot cast strings to %s; read them as .npy, without a cast", to)
 	case from.Kind() == format.KindPacked && k.toFloat32(from) == nil:
 		return nil, fmt.Errorf("cannot cast %s, which ndfs cannot decode; without a cast it reads as its stored bytes", from)
 	case from == to:
@@ -56,6 +59,10 @@ func (k *kernels) toFloat32(from format.DType) Func {
 	switch {
 	case narrowTypes[from.String()] != nil:
 		return unpack(narrowTypes[from.String()])
+	case k.fromBlocks[from.String()] != nil:
+		return k.fromBlocks[from.String()]
+	case blockDecoders[from.String()] != nil:
+		return blockDecoders[from.String()].eachBlock(from)
 	case from.Kind() == format.KindPacked:
 		return nil
 	case from == format.Float16:

@@ -22,7 +22,8 @@ func convert(t testing.TB, k *kernels, from, to format.DType, src []byte) []byte
 	t.Helper()
 	f, err := k.between(from, to)
 	testkit.Must(t, err)
-	dst := make([]byte, int64(len(src))/from.Size()*to.Size())
+	count, size := from.Block()
+	dst := make([]byte, int64(len(src))/size*count*to.Size())
 	f(dst, src)
 	return dst
 }
@@ -40,19 +41,26 @@ func TestAgainstNumPy(t *testing.T) {
 	for from := format.Bool; from.Kind() != format.KindComplex; from++ {
 		src := read(from.String())
 		for _, to := range targets {
-			want, decode, size := read(from.String()+"."+to.String()), Decoder(to), to.Size()
-			for name, k := range paths {
-				got := convert(t, k, from, to, src)
-				if len(got) != len(want) || len(got) == 0 {
-					t.Fatalf("%s to %s: %d bytes, want %d", from, to, len(got), len(want))
-				}
-				for i := range int64(len(want)) / size {
-					g, w := got[i*size:][:size], want[i*size:][:size]
-					if !bytes.Equal(g, w) && (!math.IsNaN(decode(g)) || !math.IsNaN(decode(w))) {
-						t.Errorf("%s: %s % x to %s = % x, want % x", name, from, src[i*from.Size():][:from.Size()], to, g, w)
-						break
-					}
-				}
+			checkCast(t, from, to, src, read(from.String()+"."+to.String()))
+		}
+	}
+}
+
+// checkCast compares each path bit for bit, except that any NaN equals any NaN.
+func checkCast(t *testing.T, from, to format.DType, src, want []byte) {
+	t.Helper()
+	decode, size := Decoder(to), to.Size()
+	count, srcSize := from.Block()
+	for name, k := range paths {
+		got := convert(t, k, from, to, src)
+		if len(got) != len(want) || len(got) == 0 {
+			t.Fatalf("%s to %s: %d bytes, want %d", from, to, len(got), len(want))
+		}
+		for i := range int64(len(want)) / size {
+			g, w := got[i*size:][:size], want[i*size:][:size]
+			if !bytes.Equal(g, w) && (!math.IsNaN(decode(g)) || !math.IsNaN(decode(w))) {
+				t.Errorf("%s: element %d of %s % x to %s = % x, want % x", name, i%count, from, src[i/count*srcSize:][:srcSize], to, g, w)
+				break
 			}
 		}
 	}

@@ -13,6 +13,8 @@ import (
 type kernels struct {
 	fromFloat16, fromBFloat16        Func
 	toFloat16, toBFloat16, toFloat64 Func
+	// fromBlocks takes the place of some blockDecoders.
+	fromBlocks map[string]Func
 }
 
 var portable = kernels{

@@ -13,6 +13,7 @@ func init() {
 			toFloat16:    vectorized(toFloat16AVX2, portable.toFloat16, 4, 2),
 			toBFloat16:   vectorized(toBFloat16AVX2, portable.toBFloat16, 4, 2),
 			toFloat64:    vectorized(toFloat64AVX2, portable.toFloat64, 4, 8),
+			fromBlocks:   map[string]Func{"q8_0": inBlocks(fromQ80AVX2, 34, 32), "q4_k": inBlocks(fromQ4KAVX2, 144, 256)},
 		}
 	}
 }
@@ -30,6 +31,22 @@ func vectorized(loop func(dst, src *byte, rounds int), rest Func, srcSize, dstSi
 		rest(dstRest, srcRest)
 	}
 }
+
+// inBlocks runs a loop that decodes one block a round.
+func inBlocks(loop func(dst, src *byte, rounds int), blockBytes, blockLength int) Func {
+	return func(dst, src []byte) {
+		if rounds := len(src) / blockBytes; rounds > 0 {
+			_ = dst[4*blockLength*rounds-1]
+			loop(&dst[0], &src[0], rounds)
+		}
+	}
+}
+
+//go:noescape
+func fromQ80AVX2(dst, src *byte, rounds int)
+
+//go:noescape
+func fromQ4KAVX2(dst, src *byte, rounds int)
 
 //go:noescape
 func fromFloat16AVX2(dst, src *byte, rounds int)

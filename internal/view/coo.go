@@ -7,7 +7,8 @@ import (
 )
 
 // coo is PyTorch's coordinate layout. Its indices have a row for each sparse axis, and
-// a column for each stored cell.
+// a column for each stored cell. Indices of rank 1, which ONNX has, are positions in the
+// whole tensor.
 type coo struct {
 	sparseTensor
 	shape  []int64 // of the sparse axes
@@ -16,6 +17,9 @@ type coo struct {
 
 // newCoo also returns the length of a cell.
 func newCoo(t *format.Tensor, parts sparseTensor) (coo, int64) {
+	if shape := t.Sparse.Indices.Shape; len(shape) == 1 {
+		return coo{parts, []int64{product(t.Shape)}, shape[0]}, 1
+	}
 	axes, stored := t.Sparse.Indices.Shape[0], t.Sparse.Indices.Shape[1]
 	return coo{parts, t.Shape[:axes], stored}, product(t.Shape[axes:])
 }

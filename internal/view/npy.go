@@ -31,8 +31,16 @@ func npyDescr(dtype format.DType) (prefix, code string) {
 }
 
 // appendNpyHeader appends the view's .npy header to b, which must be empty. If
-// NumPy lacks the view's type, a comment in the header names it.
+// NumPy lacks the view's type, a comment in the header names it. For strings, the last
+// axis becomes part of the type.
 func (v View) appendNpyHeader(b []byte) []byte {
+	if last := len(v.shape) - 1; v.DType().Kind() == format.KindString {
+		prefix := "<U"
+		if v.DType().Size() == 1 {
+			prefix = "|S"
+		}
+		return appendNpyHeader(b, prefix+strconv.FormatInt(v.shape[last], 10), v.shape[:last], "")
+	}
 	var comment string
 	if _, inNumPy := typecodes.Npy.Code(v.DType().String()); !inNumPy {
 		comment = v.DType().String()

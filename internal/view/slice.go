@@ -24,6 +24,9 @@ func (v View) slice(op string) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
+	if v.DType().Kind() == format.KindString && len(subscripts) >= len(v.shape) {
+		return View{}, fmt.Errorf("too many indices for strings of shape %v, whose last axis is their characters", v.shape)
+	}
 	if len(subscripts) > len(v.shape) {
 		return View{}, fmt.Errorf("too many indices for shape %v", v.shape)
 	}

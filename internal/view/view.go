@@ -69,13 +69,17 @@ func (v View) Bytes() int64 {
 
 // Array returns the type and shape, except that a packed type becomes uint8
 // with the bytes of a row as its last axis. If rows do not end on a byte, all
-// the bytes make a single axis.
+// the bytes make a single axis. The characters of strings become unsigned integers.
 func (v View) Array() (format.DType, []int64) {
 	dtype := v.DType()
-	if dtype.Kind() != format.KindPacked {
+	switch {
+	case dtype.Kind() == format.KindString && dtype.Size() == 1:
+		return format.Uint8, v.shape
+	case dtype.Kind() == format.KindString:
+		return format.Uint32, v.shape
+	case dtype.Kind() != format.KindPacked:
 		return dtype, v.shape
-	}
-	if v.ragged() {
+	case v.ragged():
 		return format.Uint8, []int64{v.Bytes()}
 	}
 	elements, bytes := dtype.Block()
@@ -126,6 +130,9 @@ func (v View) cast(to format.DType) (View, error) {
 	}
 	if _, err := format.ByteSize(to, v.shape); err != nil {
 		return View{}, fmt.Errorf("shape %v of %s is too large to exist", v.shape, to)
+	}
+	if from.Kind() == format.KindPacked && from.Size() > 1 && v.tensor.BigEndian {
+		return View{}, fmt.Errorf("cannot cast %s of a big-endian file, because writers disagree about the byte order within its blocks", from)
 	}
 	if len(v.casts) == 0 && isQuantized(v.tensor) {
 		from, v.casts = format.Float32, []format.DType{format.Float32}
@@ -200,7 +207,7 @@ func isBigEndian(t *format.Tensor) bool {
 // InStoredOrder returns the view with its axes in the order that is fastest to
 // read. It is for a reader that needs every element, but in no particular order.
 func (v View) InStoredOrder() View {
-	if v.strides == nil || len(v.tensor.Chunks) > 0 || v.DType().Kind() == format.KindPacked {
+	if v.strides == nil || len(v.tensor.Chunks) > 0 || v.DType().Kind() == format.KindPacked || v.DType().Kind() == format.KindString {
 		return v
 	}
 	axes := make([]axis, len(v.shape))

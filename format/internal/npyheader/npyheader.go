@@ -73,30 +73,51 @@ func lengthWidth(start []byte) (int64, error) {
 }
 
 // Tensor returns the array that the header describes. The caller must check that
-// its span fits in the file. A valid array whose elements are not numbers gives
+// its span fits in the file. A valid array whose elements are not numbers or strings gives
 // format.ErrUnsupported.
 func (h Header) Tensor(name string) (format.Tensor, error) {
 	dict, err := parseDictionary(string(h.text))
 	if err != nil {
 		return format.Tensor{}, err
 	}
-	dtype, err := dtypeOf(dict.descr, dict.comment)
-	if err != nil {
+	shape := dict.shape
+	dtype, characters, isString := stringType(dict.descr)
+	if isString {
+		shape = append(slices.Clip(shape), characters)
+	} else if dtype, err = dtypeOf(dict.descr, dict.comment); err != nil {
 		return format.Tensor{}, err
 	}
-	length, err := format.ByteSize(dtype, dict.shape)
+	length, err := format.ByteSize(dtype, shape)
 	if err != nil {
 		return format.Tensor{}, err
 	}
 	tensor := format.Tensor{
-		Name: name, DType: dtype, Shape: dict.shape,
+		Name: name, DType: dtype, Shape: shape,
 		BigEndian: strings.HasPrefix(dict.descr, ">") && dtype.Size() > 1,
 		Data:      format.Span{Offset: h.End, Length: length},
 	}
 	if dict.fortranOrder && length > 0 {
 		tensor.Strides = fortranStrides(dict.shape)
 	}
+	if isString && tensor.Strides != nil {
+		for axis := range tensor.Strides {
+			tensor.Strides[axis] *= characters
+		}
+		tensor.Strides = append(tensor.Strides, 1)
+	}
 	return tensor, nil
+}
+
+// stringType returns the type and the number of characters of a descr such as "<U5".
+func stringType(descr string) (dtype format.DType, characters int64, ok bool) {
+	for letter, name := range map[string]string{"S": "bytes", "U": "str"} {
+		digits, found := strings.CutPrefix(strings.TrimLeft(descr, "<>|="), letter)
+		if n, err := strconv.ParseUint(digits, 10, 31); found && err == nil {
+			dtype, ok = format.DTypeNamed(name)
+			return dtype, int64(n), ok
+		}
+	}
+	return format.Invalid, 0, false
 }
 
 // fortranStrides returns the strides of Fortran order, or nil if C order is the
@@ -121,7 +142,7 @@ func dtypeOf(descr, comment string) (format.DType, error) {
 	}
 	// ndfs writes a type that NumPy lacks as opaque items, and names it in a comment.
 	for word := range strings.FieldsFuncSeq(comment, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-		if dtype, ok := format.DTypeNamed(word); ok && dtype.Kind() != format.KindPacked && code == "V"+strconv.FormatInt(dtype.Size(), 10) {
+		if dtype, ok := format.DTypeNamed(word); ok && dtype.Kind() != format.KindPacked && dtype.Kind() != format.KindString && code == "V"+strconv.FormatInt(dtype.Size(), 10) {
 			return dtype, nil
 		}
 	}

@@ -16,6 +16,9 @@ def digest(data):
 def tensor(name, array, dtype=None, shape=None):
     """Describes an array, or the bytes of a tensor whose type NumPy lacks."""
     array = np.asarray(array)
+    if array.dtype.kind in "SU":
+        dtype, size = ("bytes", 1) if array.dtype.kind == "S" else ("str", 4)
+        shape = [*array.shape, array.itemsize // size]
     return {
         "name": name,
         "dtype": dtype or array.dtype.name,

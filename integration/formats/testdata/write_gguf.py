@@ -53,7 +53,8 @@ def write(name, blocks=False, alignment=None, **options):
 
 def read(name):
     def type_name(kind):
-        return PLAIN.get(kind.name) or {"BF16": "bfloat16"}.get(kind.name, kind.name.lower())
+        # This package's q8_1 is not that of ggml.
+        return (PLAIN | {"BF16": "bfloat16", "Q8_1": "q8_1_f32"}).get(kind.name, kind.name.lower())
 
     return [
         tensor(t.name, t.data, type_name(t.tensor_type), t.shape[::-1]) for t in gguf.GGUFReader(name).tensors

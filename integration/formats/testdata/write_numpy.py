@@ -45,8 +45,10 @@ def write_npz():
         "fortran": np.asfortranarray(noise("<i4", 7, 3, 2)),
         "layer/0/größe": noise("<f4", 2),
         "long": np.arange(700_000, dtype=np.int32),
+        "text": np.array([["cat", "naïve"], ["", "猫"]], ">U6", order="F"),
+        "bytes": np.array([b"a", b"bcd"]),
     }
-    others = {"objects": np.array([{}, None]), "text": np.array(["a"]), "records": np.zeros(2, "i4,f4")}
+    others = {"objects": np.array([{}, None]), "dates": np.zeros(2, "M8[s]"), "records": np.zeros(2, "i4,f4")}
     for name, write in {"stored.npz": np.savez, "deflated.npz": np.savez_compressed}.items():
         write(name, **arrays, **others)
         loaded = np.load(name)
@@ -75,11 +77,10 @@ def write_sparse():
     )
     scipy.sparse.save_npz("scipy-csc.npz", matrix.tocsc())
     loaded = np.load("scipy-csc.npz")
-    add(
-        "scipy-csc.npz",
-        "npz",
-        [refused(key) if key == "format" else tensor(key, loaded[key]) for key in loaded],
-    )
+    add("scipy-csc.npz", "npz", [tensor(key, loaded[key]) for key in loaded])
+    for name, values in {"scipy-array.npz": matrix, "scipy-vector.npz": matrix.toarray().ravel()}.items():
+        scipy.sparse.save_npz(name, scipy.sparse.csr_array(values))
+        add(name, "npz", [tensor("data", scipy.sparse.load_npz(name).toarray())])
 
     # MXNet 2 has no release to install, so its folders are put together here.
     rows, kept = noise("<f4", 2, 3), np.array([1, 4])

@@ -50,6 +50,9 @@ def write_files():
     )
     add("unaligned.safetensors", "safetensors", torch_tensors(as_stored("unaligned.safetensors")))
 
+    Path("annotated.safetensors").write_bytes(data + b"added by a download site\n")
+    add("annotated.safetensors", "safetensors", torch_tensors(as_stored("types.safetensors")))
+
 
 def write_shards():
     tensors = {f"layer.{i}.weight": noise("bfloat16", 10, 10 + i) for i in range(12)}
