@@ -17,6 +17,7 @@ const (
 	descriptorFlag  = 1 << 3
 	descriptorMagic = "PK\x07\x08"
 	zip64Tag        = 1
+	magicBytes      = 4
 
 	// FindCut only improves an error message, so its work is limited.
 	maxWalked   = 10_000
@@ -46,7 +47,8 @@ func (e *CutError) Error() string {
 func (e *CutError) Unwrap() error { return format.ErrCorrupt }
 
 // FindCut finds where an archive was truncated, by walking its local headers. It
-// returns a *CutError, or the error of a failed read.
+// returns a *CutError, or the error of a failed read. If the archive proves to be
+// whole, with more bytes after it, the error says that instead.
 //
 // A streaming writer such as PyTorch leaves the sizes out of those headers.
 // FindCut then asks sizeOf, which may be nil, for a member's stored size. Failing
@@ -59,6 +61,9 @@ func FindCut(file io.ReaderAt, size int64, sizeOf func(name string) (int64, bool
 			break
 		}
 	}
+	if end, whole := w.skipDirectory(); whole && end < size {
+		return followedAt(end)
+	}
 	if err := errors.Join(w.Err(), w.failure); err != nil && !errors.Is(err, format.ErrCorrupt) {
 		return err
 	}
@@ -69,17 +74,21 @@ type walk struct {
 	*cursor.Cursor
 	sizeOf  func(name string) (int64, bool)
 	budget  int64
+	magic   string // of the last record that was begun
 	cut     CutError
 	failure error
 }
 
 // next skips one member, and reports whether it was complete.
 func (w *walk) next() bool {
+	if w.magic = string(w.Bytes(magicBytes, "a header")); w.magic != localMagic {
+		return false
+	}
 	var header [localHeaderBytes]byte
-	copy(header[:], w.Bytes(localHeaderBytes, "a header"))
+	copy(header[magicBytes:], w.Bytes(localHeaderBytes-magicBytes, "a header"))
 	name := string(w.Bytes(int64(le.Uint16(header[26:])), "a name"))
 	extra := w.Bytes(int64(le.Uint16(header[28:])), "an extra field")
-	if w.Err() != nil || string(header[:4]) != localMagic {
+	if w.Err() != nil {
 		return false
 	}
 	streamed := le.Uint16(header[6:])&descriptorFlag != 0

@@ -53,7 +53,13 @@ func findEnd(file io.ReaderAt, size int64) (int64, error) {
 			return 0, err
 		}
 		at := bytes.LastIndex(tail[:max(0, len(tail)-endBytes+len(endMagic))], []byte(endMagic))
-		if at >= 0 && at+endBytes+int(le.Uint16(tail[at+20:])) <= len(tail) {
+		if at < 0 {
+			continue
+		}
+		if end := at + endBytes + int(le.Uint16(tail[at+20:])); end <= len(tail) {
+			if startsSave(tail[end:]) {
+				return 0, followedAt(start + int64(end))
+			}
 			return start + int64(at), nil
 		}
 	}
@@ -67,6 +73,9 @@ func readEnd(file io.ReaderAt, at int64) (count, length uint64, err error) {
 		return 0, 0, err
 	}
 	count, length = uint64(le.Uint16(end[10:])), uint64(le.Uint32(end[12:]))
+	if err := checkNotShifted(file, entryMagic, uint64(le.Uint32(end[16:])), at-int64(length)); err != nil {
+		return 0, 0, err
+	}
 	if at < locatorBytes+end64Bytes {
 		return count, length, nil
 	}
@@ -74,6 +83,9 @@ func readEnd(file io.ReaderAt, at int64) (count, length uint64, err error) {
 		return count, length, err
 	}
 	at64 := le.Uint64(end[8:])
+	if err := checkNotShifted(file, end64Magic, at64, at-locatorBytes-end64Bytes); err != nil {
+		return 0, 0, err
+	}
 	if at64 > uint64(at-end64Bytes) {
 		return 0, 0, bounds.Corruptf("the zip64 end record is out of range, at offset %d", at64)
 	}

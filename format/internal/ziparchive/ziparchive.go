@@ -54,7 +54,8 @@ func FirstName(head []byte) string {
 	return string(name[:min(len(name), int(le.Uint16(head[26:])))])
 }
 
-// Read lists an archive. A truncated archive gives a *CutError.
+// Read lists an archive. A truncated archive gives a *CutError. A file that holds
+// several saves is refused.
 func Read(file io.ReaderAt, size int64) (*Archive, error) {
 	if err := checkDirectorySize(file, size); err != nil {
 		return nil, err
@@ -69,6 +70,9 @@ func Read(file io.ReaderAt, size int64) (*Archive, error) {
 	}
 	source.listed = true
 	archive := &Archive{Members: make([]format.Member, 0, len(directory.File)), file: file, size: size}
+	if err := checkIsFirst(file, min(startOf(directory.File), size)); err != nil {
+		return nil, err
+	}
 	for _, entry := range directory.File {
 		if err := archive.add(entry); err != nil {
 			return nil, fmt.Errorf("member %q: %w", entry.Name, err)

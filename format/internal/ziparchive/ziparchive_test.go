@@ -104,3 +104,22 @@ func TestCutOfAStreamedArchive(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) { formattest.Fuzz(f, readAll, sample(zip.Store), sample(zip.Deflate)) }
+
+func TestSeveralArchivesAreRefused(t *testing.T) {
+	one, long := sample(zip.Store), "\x80\x02"+strings.Repeat("x", 100_000)
+	for name, rest := range map[string]string{
+		"the same again":    string(one),
+		"another":           string(sample(zip.Deflate)),
+		"one that is cut":   string(one[:100]),
+		"a pickle":          "\x80\x02N.",
+		"a long pickle":     long,
+		"a pickle, and one": long + string(one),
+	} {
+		t.Run(name, func(t *testing.T) {
+			formattest.Refused(t, readAll, []byte(string(one)+rest), format.ErrUnsupported, "several saves")
+		})
+	}
+	if padded := formattest.Parse(t, readAll, append(one, make([]byte, 512)...)); len(padded.Members) != 2 {
+		t.Errorf("an archive with padding has the members %v", padded.Members)
+	}
+}
