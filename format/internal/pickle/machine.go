@@ -11,16 +11,32 @@ import (
 // It is enough for about a million tensors.
 const maxOpcodes = 32 << 20
 
-// Load reads one pickle and leaves the cursor just after it. resolve may be nil
-// if no persistent id is expected.
+// Loader holds the options for reading a pickle.
+type Loader struct {
+	// Resolve may be nil if no persistent id is expected.
+	Resolve Resolver
+	// Check, unless nil, sees each class and function that the pickle names. An error
+	// ends the pickle there.
+	Check func(Global) error
+	// InPlace makes each string or bytes of more than MaxCopied bytes a *Blob, which
+	// does not count towards the limit on a pickle's length.
+	InPlace bool
+}
+
+// Load is Loader.Load with only a Resolver, which may be nil.
 func Load(in *cursor.Cursor, resolve Resolver) (Value, error) {
-	m := &machine{in: in, start: in.Pos(), resolve: resolve, memo: make(map[uint64]Value)}
+	return Loader{Resolve: resolve}.Load(in)
+}
+
+// Load reads one pickle and leaves the cursor just after it.
+func (l Loader) Load(in *cursor.Cursor) (Value, error) {
+	m := &machine{Loader: l, in: in, start: in.Pos(), memo: make(map[uint64]Value)}
 	for count := 0; in.Err() == nil; count++ {
 		m.at = in.Pos()
 		switch op := in.Uint8("the pickle"); {
 		case count == maxOpcodes:
 			in.Failf(format.ErrLimit, m.at, "a pickle of more than %d opcodes", maxOpcodes)
-		case m.at-m.start >= format.MaxHeaderBytes:
+		case m.used() >= format.MaxHeaderBytes:
 			in.Failf(format.ErrLimit, m.at, "a pickle of more than %d bytes", format.MaxHeaderBytes)
 		case op == opStop:
 			result := m.top()
@@ -38,13 +54,17 @@ func Load(in *cursor.Cursor, resolve Resolver) (Value, error) {
 // current operation then continues with nil values, so it needs no error checks,
 // and Load stops before the next one.
 type machine struct {
+	Loader
 	in        *cursor.Cursor
 	start, at int64 // of the pickle, and of the current opcode
-	resolve   Resolver
+	blobBytes int64
 	stack     []Value
 	marks     []int // stack depths
 	memo      map[uint64]Value
 }
+
+// used returns how much of the pickle counts towards format.MaxHeaderBytes so far.
+func (m *machine) used() int64 { return m.at - m.start - m.blobBytes }
 
 func (m *machine) corrupt(message string, args ...any) {
 	m.in.Failf(format.ErrCorrupt, m.at, message, args...)
@@ -130,7 +150,16 @@ func (m *machine) stackGlobal() {
 	if !isModule || !isName || max(len(module), len(name)) > maxLine {
 		m.corrupt("expected the names of a module and a class")
 	}
-	m.push(Global{module, name})
+	m.pushGlobal(Global{module, name})
+}
+
+func (m *machine) pushGlobal(global Global) {
+	if m.Check != nil {
+		if err := m.Check(global); err != nil {
+			m.in.Fail(m.at, err)
+		}
+	}
+	m.push(global)
 }
 
 func (m *machine) call(parts []Value) {
@@ -139,7 +168,11 @@ func (m *machine) call(parts []Value) {
 		m.corrupt("expected a tuple of arguments")
 		return
 	}
-	m.push(&Object{Callable: parts[0], Args: args.Items})
+	object := &Object{Callable: parts[0], Args: args.Items}
+	if len(parts) > 2 {
+		object.Keywords, _ = parts[2].(*Dict)
+	}
+	m.push(object)
 }
 
 // classicInstance reads an instance of one of Python 2's old-style classes.
@@ -164,11 +197,11 @@ func (m *machine) build() {
 
 func (m *machine) persistent() {
 	id := m.popN(1)[0]
-	if m.resolve == nil {
+	if m.Resolve == nil {
 		m.corrupt("found a persistent id where none belongs")
 		return
 	}
-	value, err := m.resolve(id)
+	value, err := m.Resolve(id)
 	if err != nil {
 		m.in.Fail(m.at, err)
 	}

@@ -64,7 +64,7 @@ const (
 // operations holds what each opcode does, apart from opStop.
 var operations = [256]func(*machine){
 	opProto: (*machine).protocol,
-	opFrame: func(m *machine) { m.length(8) }, // a frame only helps with buffering
+	opFrame: (*machine).frame,
 
 	opNone:     func(m *machine) { m.push(nil) },
 	opNewTrue:  func(m *machine) { m.push(true) },
@@ -77,15 +77,15 @@ var operations = [256]func(*machine){
 	opLong4:    func(m *machine) { m.push(long(m.lengthPrefixed(4))) },
 	opBinFloat: func(m *machine) { m.push(m.float()) },
 
-	opShortBinString:  func(m *machine) { m.push(string(m.lengthPrefixed(1))) },
-	opShortBinUnicode: func(m *machine) { m.push(string(m.lengthPrefixed(1))) },
-	opBinString:       func(m *machine) { m.push(string(m.lengthPrefixed(4))) },
-	opBinUnicode:      func(m *machine) { m.push(string(m.lengthPrefixed(4))) },
-	opBinUnicode8:     func(m *machine) { m.push(string(m.lengthPrefixed(8))) },
-	opShortBinBytes:   func(m *machine) { m.push(Bytes(m.lengthPrefixed(1))) },
-	opBinBytes:        func(m *machine) { m.push(Bytes(m.lengthPrefixed(4))) },
-	opBinBytes8:       func(m *machine) { m.push(Bytes(m.lengthPrefixed(8))) },
-	opByteArray8:      func(m *machine) { m.push(Bytes(m.lengthPrefixed(8))) },
+	opShortBinString:  func(m *machine) { m.pushString(1, true) },
+	opShortBinUnicode: func(m *machine) { m.pushString(1, true) },
+	opBinString:       func(m *machine) { m.pushString(4, true) },
+	opBinUnicode:      func(m *machine) { m.pushString(4, true) },
+	opBinUnicode8:     func(m *machine) { m.pushString(8, true) },
+	opShortBinBytes:   func(m *machine) { m.pushString(1, false) },
+	opBinBytes:        func(m *machine) { m.pushString(4, false) },
+	opBinBytes8:       func(m *machine) { m.pushString(8, false) },
+	opByteArray8:      func(m *machine) { m.pushString(8, false) },
 
 	opEmptyTuple: func(m *machine) { m.push(&Tuple{}) },
 	opTuple1:     func(m *machine) { m.pushTuple(m.popN(1)) },
@@ -102,14 +102,14 @@ var operations = [256]func(*machine){
 	opSetItem:    func(m *machine) { m.addEntries(m.popN(2)) },
 	opSetItems:   func(m *machine) { m.addEntries(m.popMark()) },
 
-	opGlobal:      func(m *machine) { m.push(Global{m.line(), m.line()}) },
+	opGlobal:      func(m *machine) { m.pushGlobal(Global{m.line(), m.line()}) },
 	opStackGlobal: (*machine).stackGlobal,
 	opExt1:        func(m *machine) { m.push(extension(m.number(1))) },
 	opExt2:        func(m *machine) { m.push(extension(m.number(2))) },
 	opExt4:        func(m *machine) { m.push(extension(m.number(4))) },
 	opReduce:      func(m *machine) { m.call(m.popN(2)) },
 	opNewObj:      func(m *machine) { m.call(m.popN(2)) },
-	opNewObjEx:    func(m *machine) { m.call(m.popN(3)) }, // without its keyword arguments
+	opNewObjEx:    func(m *machine) { m.call(m.popN(3)) },
 	opObj:         (*machine).classicInstance,
 	opBuild:       (*machine).build,
 	opBinPersID:   (*machine).persistent,

@@ -17,6 +17,9 @@ const (
 	maxLine = 1024
 	// maxLongBytes bounds an integer, which takes more than linear time to print.
 	maxLongBytes = 64
+	// maxReadOver is the longest Blob that is read although it is not kept. On a remote
+	// file that is faster than a round trip to what follows it.
+	maxReadOver = 256 << 10
 )
 
 // number reads an unsigned little-endian integer of the given width.
@@ -27,21 +30,50 @@ func (m *machine) number(width int64) (n uint64) {
 	return n
 }
 
-// length reads the size of what follows. It fails if the pickle would then be
-// longer than format.MaxHeaderBytes.
-func (m *machine) length(width int64) int64 {
-	n := m.number(width)
-	if n > uint64(format.MaxHeaderBytes-(m.at-m.start)) {
+// limited returns n, or fails if n more bytes would make the pickle longer than
+// format.MaxHeaderBytes.
+func (m *machine) limited(n uint64) int64 {
+	if n > uint64(format.MaxHeaderBytes-m.used()) {
 		m.in.Failf(format.ErrLimit, m.at, "%d more bytes would make a pickle of more than %d", n, format.MaxHeaderBytes)
 		return 0
 	}
 	return int64(n)
 }
 
+// frame reads the length of a frame, which only helps with buffering. Before
+// Python 3.7 it included even the longest strings.
+func (m *machine) frame() {
+	if n := m.number(8); !m.InPlace {
+		m.limited(n)
+	}
+}
+
 // lengthPrefixed reads a length and that many bytes, which are valid until the
 // next read.
 func (m *machine) lengthPrefixed(width int64) []byte {
-	return m.in.Bytes(m.length(width), "the pickle")
+	return m.in.Bytes(m.limited(m.number(width)), "the pickle")
+}
+
+// pushString reads a length, and then text or bytes.
+func (m *machine) pushString(width int64, text bool) {
+	switch n := m.number(width); {
+	case m.InPlace && n > MaxCopied:
+		m.pushBlob(&Blob{Offset: m.in.Pos(), Length: int64(min(n, math.MaxInt64)), Text: text})
+	case text:
+		m.push(string(m.in.Bytes(m.limited(n), "the pickle")))
+	default:
+		m.push(Bytes(m.in.Bytes(m.limited(n), "the pickle")))
+	}
+}
+
+func (m *machine) pushBlob(blob *Blob) {
+	if blob.Length <= maxReadOver {
+		m.in.Bytes(blob.Length, "the pickle")
+	} else {
+		m.in.Skip(blob.Length, "the pickle")
+	}
+	m.blobBytes += blob.Length
+	m.push(blob)
 }
 
 func (m *machine) line() string {

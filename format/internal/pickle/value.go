@@ -7,7 +7,7 @@
 package pickle
 
 // Value is nil, bool, int64, *big.Int, float64, string (Python 2's str too),
-// Bytes, Global, *Tuple, *List, *Dict, *Object, or what a Resolver returned.
+// Bytes, *Blob, Global, *Tuple, *List, *Dict, *Object, or what a Resolver returned.
 type Value any
 
 // Resolver says what a persistent id stands for.
@@ -15,6 +15,17 @@ type Resolver func(id Value) (Value, error)
 
 // Bytes is Python's bytes or bytearray.
 type Bytes string
+
+// MaxCopied is the length of the longest string that is never a Blob.
+const MaxCopied = maxLine
+
+// Blob locates a long string or bytes, such as the elements of an array.
+type Blob struct {
+	// Offset is a position of the cursor that the pickle was read from.
+	Offset, Length int64
+	// Text is set for a str, of Python 3 or 2.
+	Text bool
+}
 
 // Global names a class, function or constant.
 type Global struct{ Module, Name string }
@@ -38,6 +49,7 @@ type Entry struct{ Key, Value Value }
 type Object struct {
 	Callable Value
 	Args     []Value
+	Keywords *Dict // or nil
 	State    Value
 	List
 	Dict
