@@ -14,7 +14,7 @@ import (
 // can. The pickle is the first member, so it usually survives. It gives the size
 // of every storage and the tensor that uses it.
 func describeTruncation(file io.ReaderAt, size int64, cut *ziparchive.CutError) error {
-	z, err := openZip(file, cut.Whole)
+	z, err := openZip(file, size, cut.Whole)
 	if err != nil {
 		return cut
 	}

@@ -3,6 +3,7 @@ package torch
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -10,107 +11,98 @@ import (
 	"ndfs/format/internal/pickle"
 )
 
-// A pickle can refer to one value many times, so a small file could expand into
-// more than memory holds. The walk therefore has a budget, in approximate bytes
-// of memory, which grows with the pickle's size.
-const (
-	baseBudget    = 32 << 20
-	budgetPerByte = 64
-	maxBudget     = 2 << 30
-
-	visitCost = 16
-	entryCost = 160 // a tensor, or a skipped value
-)
-
-// contents holds the values of a pickle in the form of a container.
-type contents struct {
-	*format.Container
-	backing []*storage // of each tensor
-}
-
 // flattener walks the values of a pickle. It lists tensors and skipped values
 // under their dotted paths. It writes plain values (numbers, strings and the like)
 // as JSON, with their nesting.
 type flattener struct {
-	contents
-	path   []byte
-	json   []byte
-	open   map[pickle.Value]bool // the collections on the path
-	budget int64
+	*interpreter
+	out  contents
+	path []byte
+	json []byte
+	open map[pickle.Value]bool // the collections on the path
+	// within is the innermost object on the path, if any.
+	within *object
+	// cycles counts the references that led back to where the walk had been.
+	cycles int
+	// entered has the objects that were listed. One that has a cycle within it is listed
+	// only once, since the paths through such a graph can be too many to follow.
+	entered map[*object]entered
+	asides  []aside
 }
 
-func flatten(root pickle.Value, pickleBytes int64) (*contents, error) {
+func flatten(root pickle.Value, r *interpreter) (*contents, error) {
 	f := &flattener{
-		contents: contents{Container: &format.Container{Format: formatName}},
-		open:     make(map[pickle.Value]bool),
-		budget:   min(baseBudget+budgetPerByte*pickleBytes, maxBudget),
+		interpreter: r, out: contents{source: r.source},
+		open: make(map[pickle.Value]bool), entered: make(map[*object]entered),
 	}
+	if err := f.visitRoot(root); err != nil {
+		return nil, err
+	}
+	f.out.metadata = f.json
+	if r.script != nil {
+		f.asides = append(f.asides, aside{"CONSTANTS.", r.script.constants, constantReason})
+	}
+	return &f.out, f.warnOfAsides()
+}
+
+// visitRoot presents the saved value as a dictionary. The keys of a list are its
+// positions, and a single value gets the key format.LoneName.
+func (f *flattener) visitRoot(root pickle.Value) error {
 	interpreted, err := f.interpret(root)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	entries, named := topLevel(interpreted)
-	if _, err := f.dict(root, entries); err != nil {
-		return nil, err
+	if inner, ok := interpreted.(attributed); ok {
+		interpreted = inner.base
 	}
-	if len(f.json) > len("{}") {
-		f.Metadata = f.json
+	switch interpreted.(type) {
+	case *pickle.Dict, *object:
+		f.out.named = true
+		_, err = f.visit(root)
+	case *pickle.List, *pickle.Tuple:
+		_, err = f.dict(root, numbered(itemsOf(interpreted)))
+	default:
+		_, err = f.dict(&pickle.Dict{}, []pickle.Entry{{Key: format.LoneName, Value: root}})
 	}
-	f.Named = named
-	for i := 0; !f.Named && i < len(f.Tensors); i++ {
-		f.Named = f.Tensors[i].Name != format.LoneName && f.Tensors[i].Name != strconv.Itoa(i)
-	}
-	return &f.contents, nil
+	return err
 }
 
-// topLevel presents the saved value as a dictionary. The keys of a list are its
-// positions, and a single value gets the key format.LoneName.
-func topLevel(root pickle.Value) (entries []pickle.Entry, named bool) {
-	switch root := root.(type) {
-	case *pickle.Dict:
-		return root.Entries, true
-	case *pickle.List, *pickle.Tuple:
-		for i, item := range itemsOf(root) {
-			entries = append(entries, pickle.Entry{Key: int64(i), Value: item})
-		}
-		return entries, false
+// name returns the current path. That of the saved value itself is format.LoneName.
+func (f *flattener) name() string {
+	if len(f.open) == 0 {
+		return format.LoneName
 	}
-	return []pickle.Entry{{Key: format.LoneName, Value: root}}, false
+	return string(f.path)
+}
+
+// prefix returns what comes before the keys of the value at the current path.
+func (f *flattener) prefix() string {
+	if len(f.open) == 0 {
+		return ""
+	}
+	return string(f.path) + "."
 }
 
 // charge takes cost from the budget, and fails if any limit has been passed.
 func (f *flattener) charge(cost int) error {
-	switch f.budget -= int64(cost); {
-	case f.budget < 0:
-		return fmt.Errorf("the pickle repeats its values so often that they cannot be listed: %w", format.ErrLimit)
+	switch {
 	case len(f.json) > format.MaxHeaderBytes:
 		return fmt.Errorf("more than %d bytes of metadata: %w", format.MaxHeaderBytes, format.ErrLimit)
-	case len(f.Tensors) > format.MaxTensors:
+	case len(f.out.listed) > format.MaxTensors:
 		return fmt.Errorf("more than %d tensors: %w", format.MaxTensors, format.ErrLimit)
 	case len(f.path) > format.MaxNameBytes:
 		return fmt.Errorf("a name of more than %d bytes, starting %.40q: %w", format.MaxNameBytes, f.path, format.ErrLimit)
 	}
-	return nil
+	return f.interpreter.charge(cost)
 }
 
-var errTooDeep = fmt.Errorf("values nested more than %d deep: %w", format.MaxNesting, format.ErrLimit)
-
-// interpret applies interpretCall until the value is no longer a call.
+// interpret adds the current path to an error.
 func (f *flattener) interpret(value pickle.Value) (pickle.Value, error) {
-	for range format.MaxNesting {
-		if err := f.charge(visitCost); err != nil {
-			return nil, err
-		}
-		call, ok := value.(*pickle.Object)
-		if !ok {
-			return value, nil
-		}
-		var err error
-		if value, err = interpretCall(call); err != nil {
-			return nil, fmt.Errorf("tensor %q: %w", cmp.Or(string(f.path), format.LoneName), err)
-		}
+	interpreted, err := f.interpreter.interpret(value)
+	if err != nil && !errors.Is(err, errTooOften) {
+		err = fmt.Errorf("tensor %q: %w", cmp.Or(string(f.path), format.LoneName), err)
 	}
-	return nil, errTooDeep
+	return interpreted, err
 }
 
 // visit handles the value at the current path, and reports whether it wrote any JSON.
@@ -119,15 +111,23 @@ func (f *flattener) visit(value pickle.Value) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	return f.visitAs(value, interpreted)
+}
+
+func (f *flattener) visitAs(value, interpreted pickle.Value) (bool, error) {
 	switch interpreted := interpreted.(type) {
 	case *tensor:
 		return false, f.addTensor(interpreted)
-	case skipReason:
+	case skip:
 		return false, f.skip(interpreted)
 	case *storageRef:
-		return false, f.skip("a storage without a tensor")
+		return false, f.skip(skip{reason: "a storage without a tensor"})
 	case pickle.Bytes:
 		return false, f.skip(byteString)
+	case *object:
+		return f.object(value, interpreted)
+	case attributed:
+		return f.attributed(value, interpreted)
 	case *pickle.Dict:
 		return f.dict(value, interpreted.Entries)
 	case *pickle.List, *pickle.Tuple:
@@ -139,17 +139,38 @@ func (f *flattener) visit(value pickle.Value) (bool, error) {
 
 func (f *flattener) addTensor(t *tensor) error {
 	name := string(f.path)
-	if t.storage.firstTensor == nil {
-		t.storage.firstTensor = &name
+	for _, part := range append([]*tensor{t}, t.parts...) {
+		if part.storage != nil && part.storage.firstTensor == nil {
+			part.storage.firstTensor = &name
+		}
 	}
-	t.Name = name
-	f.Tensors, f.backing = append(f.Tensors, t.Tensor), append(f.backing, t.storage)
-	return f.charge(entryCost + len(name) + 16*len(t.Shape))
+	// Only storages that the file keeps apart from the pickle have a type.
+	keyed := f.within == nil && t.isOrdinary() && t.storage.dtype != format.Invalid
+	f.out.listed = append(f.out.listed, listed{t, name, keyed})
+	if err := f.warn(name, t.warning); err != nil {
+		return err
+	}
+	return f.charge(entryCost*(1+len(t.parts)) + len(name) + 16*len(t.Shape))
 }
 
-func (f *flattener) skip(what skipReason) error {
-	f.Skipped = append(f.Skipped, format.Skipped{Name: string(f.path), Reason: string(what)})
-	return f.charge(entryCost + len(f.path) + len(what))
+func (f *flattener) skip(what skip) error {
+	f.out.skipped = append(f.out.skipped, format.Skipped{Name: f.name(), Reason: what.reason, NoTensor: what.noTensor})
+	return f.charge(entryCost + len(f.path) + len(what.reason))
+}
+
+// skipCycle skips a collection that is being listed already, so no tensor is lost.
+func (f *flattener) skipCycle() error {
+	f.cycles++
+	return f.skip(skip{reason: "a reference to a collection that holds it", noTensor: true})
+}
+
+// warn adds a warning, unless reason is empty.
+func (f *flattener) warn(name, reason string) error {
+	if reason == "" {
+		return nil
+	}
+	f.out.warnings = append(f.out.warnings, format.Warning{Name: name, Reason: reason})
+	return f.charge(entryCost + len(name) + len(reason))
 }
 
 func (f *flattener) write(plain pickle.Value) error {
@@ -163,7 +184,7 @@ func (f *flattener) write(plain pickle.Value) error {
 func (f *flattener) dict(self pickle.Value, entries []pickle.Entry) (bool, error) {
 	return f.collection(self, "{}", len(entries), func(i int) (bool, error) {
 		start, keyAt := len(f.json), len(f.path)
-		if err := f.appendKey(entries[i].Key, 0); err != nil {
+		if err := f.appendKeyAt(i, entries[i].Key); err != nil {
 			return false, err
 		}
 		if err := f.write(string(f.path[keyAt:])); err != nil {
@@ -196,7 +217,7 @@ func (f *flattener) list(self pickle.Value, items []pickle.Value) (bool, error) 
 // child found one, collection removes the JSON again and returns false.
 func (f *flattener) collection(self pickle.Value, brackets string, n int, child func(int) (bool, error)) (bool, error) {
 	if f.open[self] {
-		return false, f.skip("a reference to a collection that holds it")
+		return false, f.skipCycle()
 	}
 	if len(f.open) == format.MaxNesting {
 		return false, errTooDeep
@@ -225,35 +246,4 @@ func (f *flattener) collection(self pickle.Value, brackets string, n int, child 
 		f.json = f.json[:start]
 	}
 	return anyPlain, nil
-}
-
-// appendKey extends the path with a key, much as Python's str spells it.
-func (f *flattener) appendKey(key pickle.Value, depth int) error {
-	key, err := f.interpret(key)
-	if err != nil {
-		return err
-	}
-	if tuple, ok := key.(*pickle.Tuple); ok {
-		return f.appendTupleKey(tuple, depth+1)
-	}
-	text := keyText(key)
-	f.path = append(f.path, text[:min(len(text), format.MaxNameBytes+1)]...)
-	return f.charge(len(text))
-}
-
-func (f *flattener) appendTupleKey(key *pickle.Tuple, depth int) error {
-	if depth > format.MaxNesting {
-		return errTooDeep
-	}
-	f.path = append(f.path, '(')
-	for i, item := range key.Items {
-		if i > 0 {
-			f.path = append(f.path, ", "...)
-		}
-		if err := f.appendKey(item, depth); err != nil {
-			return err
-		}
-	}
-	f.path = append(f.path, ')')
-	return nil
 }

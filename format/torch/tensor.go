@@ -3,6 +3,7 @@ package torch
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"ndfs/format"
 	"ndfs/format/internal/bounds"
@@ -12,7 +13,39 @@ import (
 // tensor is a view of a storage, with Data counted from the storage's start.
 type tensor struct {
 	format.Tensor
+	// storage is nil for a sparse tensor.
 	storage *storage
+	// parts are the values, the indices and any compressed indices of a sparse tensor,
+	// or the scales and the zero points of one that is quantized by channel.
+	parts   []*tensor
+	warning string
+}
+
+// isOrdinary reports whether a tensor is no more than its elements.
+func (t *tensor) isOrdinary() bool {
+	return t.Sparse == nil && t.Quantization == nil && t.Placement == nil
+}
+
+// placed returns the tensor with its spans where its storages were found.
+func (t *tensor) placed(name string) format.Tensor {
+	placed := t.Tensor
+	placed.Name = name
+	if s := t.storage; s != nil {
+		placed.Data.Member = s.at.Member
+		placed.Data.Offset += s.at.Offset
+		placed.BigEndian = s.bigEndian && t.DType.Size() > 1
+	}
+	var parts [3]*format.Tensor
+	for i, part := range t.parts {
+		parts[i] = new(part.placed(""))
+	}
+	if t.Sparse != nil {
+		placed.Sparse = &format.Sparse{Layout: t.Sparse.Layout, Values: *parts[0], Indices: *parts[1], Indptr: parts[2]}
+	} else if t.Quantization != nil {
+		placed.Quantization = new(*t.Quantization)
+		placed.Quantization.Scales, placed.Quantization.ZeroPoints = parts[0], parts[1]
+	}
+	return placed
 }
 
 // The arguments of torch._utils._rebuild_tensor and its later versions. After
@@ -27,21 +60,106 @@ const (
 	argFlagsV3 = 7
 )
 
-// rebuild returns the *tensor that the arguments describe, or a skipReason. dtype
-// is empty if the tensor has the type of its storage.
-func rebuild(args []pickle.Value, dtype string, flags pickle.Value) (pickle.Value, error) {
-	ref, ok := at(args, argStorage).(*storageRef)
-	if !ok {
-		return nil, bounds.Corruptf("its data is not in a storage")
+func (r *interpreter) tensorV2(call *pickle.Object) (pickle.Value, error) {
+	return r.rebuild(call.Args, "", at(call.Args, argFlagsV2))
+}
+
+func (r *interpreter) tensorV3(call *pickle.Object) (pickle.Value, error) {
+	dtype := globalOf(at(call.Args, argDType)).Name
+	if dtype == "" {
+		return nil, bounds.Corruptf("expected an element type")
+	}
+	return r.rebuild(call.Args, dtype, at(call.Args, argFlagsV3))
+}
+
+// tensorOfType reads a tensor of PyTorch 0.1, which has those arguments as its state.
+func (r *interpreter) tensorOfType(call *pickle.Object) (pickle.Value, error) {
+	state := itemsOf(call.State)
+	if at(state, argStorage) == nil {
+		return skip{reason: "an instance of " + classOf(call)}, nil
+	}
+	return r.rebuild(state, "", nil)
+}
+
+// parameter reads (data, requires_grad, hooks[, attributes]). Before PyTorch 0.4 the
+// data was the first item of the state instead.
+func (r *interpreter) parameter(call *pickle.Object) (pickle.Value, error) {
+	data := at(call.Args, 0)
+	if data == nil {
+		data = at(itemsOf(call.State), 0)
+	}
+	value, err := r.data(data)
+	if err != nil {
+		return nil, err
+	}
+	return r.withAttributes(value, at(call.Args, 3))
+}
+
+// data interprets the tensor that another one wraps.
+func (r *interpreter) data(value pickle.Value) (pickle.Value, error) {
+	if !isTensor(value) {
+		return skip{reason: "a tensor without data"}, nil
+	}
+	return r.interpret(value)
+}
+
+// subclass reads (function, class, arguments, state), which is a tensor that has
+// attributes or is of a subclass.
+func (r *interpreter) subclass(call *pickle.Object) (pickle.Value, error) {
+	inner, state := &pickle.Object{Callable: at(call.Args, 0), Args: itemsOf(at(call.Args, 2))}, at(call.Args, 3)
+	if class := globalOf(at(call.Args, 1)); class.Name == "DTensor" && strings.HasPrefix(class.Module, "torch.distributed.") {
+		if shard, err := r.distributed(inner.Args, state); shard != nil || err != nil {
+			return shard, err
+		}
+	}
+	var value pickle.Value = skip{reason: "a tensor of class " + nameOf(at(call.Args, 1))}
+	if isTensor(inner) {
+		var err error
+		if value, err = r.interpret(inner); err != nil {
+			return nil, err
+		}
+	}
+	return r.withAttributes(value, state)
+}
+
+// part interprets a tensor that describes another. It returns nil unless that is an
+// ordinary tensor of a type that is not packed.
+func (r *interpreter) part(value pickle.Value) (*tensor, error) {
+	value, err := r.interpret(value)
+	if inner, ok := value.(attributed); ok {
+		value = inner.base
+	}
+	if t, ok := value.(*tensor); ok && t.isOrdinary() && t.DType.Kind() != format.KindPacked {
+		return t, err
+	}
+	return nil, err
+}
+
+func (r *interpreter) storageRef(value pickle.Value) (*storageRef, error) {
+	value, err := r.interpret(value)
+	ref, ok := value.(*storageRef)
+	if err == nil && !ok {
+		err = bounds.Corruptf("its data is not in a storage")
+	}
+	return ref, err
+}
+
+// rebuild returns the *tensor that the arguments describe, or a skip. dtype is empty
+// if the tensor has the type of its storage.
+func (r *interpreter) rebuild(args []pickle.Value, dtype string, flags pickle.Value) (pickle.Value, error) {
+	ref, err := r.storageRef(at(args, argStorage))
+	if err != nil {
+		return nil, err
 	}
 	t := &tensor{Tensor: format.Tensor{DType: ref.dtype}, storage: ref.storage}
 	if dtype != "" {
+		var ok bool
 		if t.DType, ok = dtypeNamed(dtype); !ok {
-			return skipReason("a tensor of type torch." + dtype), nil
+			return skip{reason: "a tensor of type torch." + dtype}, nil
 		}
 	}
 	if flags, ok := flags.(*pickle.Dict); ok && len(flags.Entries) > 0 {
-		return skipReason("a tensor whose conjugation or negation is pending"), nil
+		return skip{reason: "a tensor whose conjugation or negation is pending"}, nil
 	}
 	if err := t.locate(ref, args); err != nil {
 		return nil, err
@@ -145,7 +263,7 @@ func normalizeStrides(shape, strides []int64) []int64 {
 // unpackShape converts the last axis of a packed type from bytes to elements.
 func (t *tensor) unpackShape() pickle.Value {
 	if len(t.Shape) == 0 || t.Strides != nil {
-		return skipReason(fmt.Sprintf("a strided or scalar tensor of type %s", t.DType))
+		return skip{reason: fmt.Sprintf("a strided or scalar tensor of type %s", t.DType)}
 	}
 	perByte, _ := t.DType.Block()
 	t.Shape[len(t.Shape)-1] *= perByte

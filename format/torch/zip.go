@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"ndfs/format"
@@ -20,12 +21,16 @@ const (
 
 	// headerSlack covers a member's local header, whose length is not known.
 	headerSlack = 1024
+	// maxWholePickle is the longest pickle that is fetched whole and checked against its
+	// CRC. A longer one is likely to hold arrays, which a listing must not read.
+	maxWholePickle = 16 << 20
 )
 
 // zipFile is an archive whose members lie in one folder, of any name.
 type zipFile struct {
 	*ziparchive.Archive
 	file   io.ReaderAt
+	size   int64
 	folder string
 	byName map[string]int // within the folder
 }
@@ -37,7 +42,7 @@ func parseZip(file io.ReaderAt, size int64) (*format.Container, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	z, err := openZip(file, archive)
+	z, err := openZip(file, size, archive)
 	if err != nil {
 		return nil, err
 	}
@@ -54,24 +59,21 @@ func parseZip(file io.ReaderAt, size int64) (*format.Container, error) {
 		if err := z.locateStorage(storage); err != nil {
 			return nil, fmt.Errorf("%v: %w", storage, err)
 		}
+		storage.bigEndian = bigEndian
 	}
-	c.Members = archive.Members
-	return c.container(bigEndian), nil
+	return c.container(), nil
 }
 
-func openZip(file io.ReaderAt, archive *ziparchive.Archive) (*zipFile, error) {
+func openZip(file io.ReaderAt, size int64, archive *ziparchive.Archive) (*zipFile, error) {
 	folder, err := findFolder(archive)
 	if err != nil {
 		return nil, err
 	}
-	z := &zipFile{Archive: archive, file: file, folder: folder, byName: make(map[string]int, len(archive.Members))}
+	z := &zipFile{Archive: archive, file: file, size: size, folder: folder, byName: make(map[string]int, len(archive.Members))}
 	for i, member := range archive.Members {
 		name, inFolder := strings.CutPrefix(member.Name, folder)
 		if !inFolder {
 			continue
-		}
-		if name == "constants.pkl" || strings.HasPrefix(name, "code/") {
-			return nil, fmt.Errorf("a TorchScript archive, not a checkpoint; save torch.jit.load(FILE).state_dict() instead: %w", format.ErrUnsupported)
 		}
 		if _, repeated := z.byName[name]; repeated {
 			return nil, bounds.Corruptf("two members are named %q", member.Name)
@@ -118,7 +120,7 @@ func (z *zipFile) find(name string) (int, error) {
 // prefetch starts to fetch the named members in parallel.
 func (z *zipFile) prefetch(names ...string) {
 	for _, name := range names {
-		if i, ok := z.byName[name]; ok && z.Members[i].StoredSize <= format.MaxHeaderBytes {
+		if i, ok := z.byName[name]; ok && z.Members[i].StoredSize <= maxWholePickle {
 			bounds.WillNeed(z.file, z.Members[i].Offset, z.Members[i].StoredSize+headerSlack)
 		}
 	}
@@ -137,12 +139,35 @@ func (z *zipFile) read(i int) ([]byte, error) {
 	return io.ReadAll(decoded)
 }
 
+// openPickle returns a cursor at the start of a member, and the source that it reads.
+func (z *zipFile) openPickle(i int) (*cursor.Cursor, *source, error) {
+	member := &z.Members[i]
+	src := &source{member: int32(i + 1), compressed: member.Codec != format.Stored, members: slices.Clip(z.Members)}
+	var err error
+	if src.start, err = member.Locate(z.file, z.size); err != nil {
+		return nil, nil, err
+	}
+	src.ReaderAt = io.NewSectionReader(z.file, src.start, member.Size)
+	if src.compressed || member.Size <= maxWholePickle {
+		data, err := z.read(i)
+		if err != nil {
+			return nil, nil, err
+		}
+		src.ReaderAt = bytes.NewReader(data)
+	}
+	return cursor.New(src, member.Size), src, nil
+}
+
 func (z *zipFile) checkpoint() (*checkpoint, error) {
-	data, err := z.read(z.byName[pickleName])
+	script, err := z.readScript()
 	if err != nil {
 		return nil, err
 	}
-	c, err := readCheckpoint(cursor.New(bytes.NewReader(data), int64(len(data))))
+	in, src, err := z.openPickle(z.byName[pickleName])
+	if err != nil {
+		return nil, err
+	}
+	c, err := readCheckpoint(in, src, script)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", pickleName, err)
 	}

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"testing"
 
+	"ndfs/format"
 	"ndfs/internal/testkit"
 )
 
@@ -26,6 +27,8 @@ type expectedFile struct {
 	Named    bool
 	Tensors  []tensor
 	Skipped  map[string]string // a phrase of each reason
+	NoTensor []string          `json:"no_tensor"`
+	Warnings map[string]string
 	Metadata any
 }
 
@@ -33,13 +36,18 @@ type tensor struct {
 	Name, File, DType, SHA256 string
 	Shape                     []int64
 	SameAs                    string `json:"same_as"`
+	// Dequantized is the SHA-256 of a quantized tensor as float32.
+	Dequantized  string
+	Quantization struct{ Scheme string }
+	Placement    format.Placement
 }
 
 type index struct {
 	Format   string
 	Named    bool
 	Tensors  []tensor
-	Skipped  []struct{ Name, Reason string }
+	Skipped  []format.Skipped
+	Warnings []format.Warning
 	Metadata any
 }
 
@@ -49,25 +57,49 @@ type checkpoints struct {
 	source string
 }
 
-// TestCheckpoints is one test because PyTorch is slow to start.
-func TestCheckpoints(t *testing.T) {
+// writeAndCheck runs a script that writes checkpoints, and compares a mount of them
+// with what it expects.
+func writeAndCheck(t *testing.T, script string, args ...string) checkpoints {
 	source := t.TempDir()
-	testkit.Python(t, "testdata/checkpoints.py", source)
+	testkit.Python(t, append([]string{"-B", script, source}, args...)...)
 	c := checkpoints{testkit.Mount(t, source, "--metadata-ttl", "0"), source}
 	var files []expectedFile
 	testkit.Must(t, json.Unmarshal(testkit.ReadFile(t, c.Path("expected.json")), &files))
+	if len(files) == 0 {
+		t.Fatal("no files were written")
+	}
 	for _, want := range files {
 		t.Run(want.File, func(t *testing.T) { c.checkFile(t, want) })
 	}
+	return c
+}
+
+func TestPublishedModel(t *testing.T) {
+	t.Parallel()
+	writeAndCheck(t, "testdata/resnet.py", testkit.Tool(t, "models/models--timm--resnet18.a1_in1k"))
+}
+
+// TestCheckpoints is one test because PyTorch is slow to start.
+func TestCheckpoints(t *testing.T) {
+	t.Parallel()
+	c := writeAndCheck(t, "testdata/checkpoints.py")
+	source := c.source
 	t.Run("nothing is executed", func(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(source, "executed")); err == nil {
 			t.Error("a pickle was executed")
 		}
 	})
 	t.Run("a model is rebuilt with NumPy", func(t *testing.T) { testkit.Python(t, "testdata/resume.py", source, c.Dir) })
-	t.Run("other archives", func(t *testing.T) {
-		c.refusal(t, "torchscript.pt", "TorchScript", "state_dict()")
-		c.refusal(t, "tar.pt", "a tar archive")
+	t.Run("several saves in one file", func(t *testing.T) {
+		for _, name := range []string{"zip-zip.pt", "zip-same.pt", "zip-legacy.pt", "zip-long.pt", "npz-npz.npz"} {
+			c.refusal(t, name, "several saves")
+		}
+	})
+	t.Run("pickles that are no checkpoints", func(t *testing.T) {
+		c.refusal(t, "settings.pt", "pickle", "no tensors")
+		if info, err := os.Stat(c.Path("pickle.bin")); err != nil || info.IsDir() {
+			t.Errorf("a plain pickle named *.bin is not shown as a file: %v", err)
+		}
 	})
 	t.Run("checksums", c.checkChecksums)
 	for _, layout := range []string{"zip", "legacy"} {
@@ -78,13 +110,18 @@ func TestCheckpoints(t *testing.T) {
 func (c checkpoints) checkFile(t *testing.T, want expectedFile) {
 	var got index
 	testkit.Must(t, json.Unmarshal(testkit.ReadFile(t, c.Path(want.File, ".ndfs/index.json")), &got))
-	if got.Format != "torch" || got.Named != want.Named || len(got.Tensors) != len(want.Tensors) || len(got.Skipped) != len(want.Skipped) {
+	if got.Format != "torch" || got.Named != want.Named || len(got.Tensors) != len(want.Tensors) ||
+		len(got.Skipped) != len(want.Skipped) || len(got.Warnings) != len(want.Warnings) {
 		t.Fatalf("index = %+v\nwant %+v", got, want)
 	}
 	var files []string
 	for i, tensor := range got.Tensors {
 		files = append(files, tensor.File)
 		tensor.SHA256 = fmt.Sprintf("%x", sha256.Sum256(npyData(t, c.Path(want.File, tensor.File))))
+		if tensor.Quantization.Scheme != "" {
+			floats := strings.TrimSuffix(tensor.File, ".npy") + "@float32.npy"
+			tensor.Dequantized = fmt.Sprintf("%x", sha256.Sum256(npyData(t, c.Path(want.File, floats))))
+		}
 		if tensor.File = ""; !reflect.DeepEqual(tensor, want.Tensors[i]) {
 			t.Errorf("tensor %d = %v; want %v", i, tensor, want.Tensors[i])
 		}
@@ -93,8 +130,14 @@ func (c checkpoints) checkFile(t *testing.T, want expectedFile) {
 		t.Errorf("listed %q; want %q", listed, files)
 	}
 	for _, skipped := range got.Skipped {
-		if phrase, ok := want.Skipped[skipped.Name]; !ok || !strings.Contains(skipped.Reason, phrase) {
-			t.Errorf("skipped %v; want %v", skipped, want.Skipped)
+		if phrase, ok := want.Skipped[skipped.Name]; !ok || !strings.Contains(skipped.Reason, phrase) ||
+			skipped.NoTensor != slices.Contains(want.NoTensor, skipped.Name) {
+			t.Errorf("skipped %v; want %v, and no tensor in %q", skipped, want.Skipped, want.NoTensor)
+		}
+	}
+	for _, warning := range got.Warnings {
+		if phrase, ok := want.Warnings[warning.Name]; !ok || !strings.Contains(warning.Reason, phrase) {
+			t.Errorf("warning %v; want %v", warning, want.Warnings)
 		}
 	}
 	if !reflect.DeepEqual(got.Metadata, want.Metadata) {
@@ -129,7 +172,8 @@ func (c checkpoints) locateVictim(t *testing.T, name string) (file, tensor []byt
 }
 
 func (c checkpoints) checkChecksums(t *testing.T) {
-	for _, sound := range []string{"layers-zip-2.pt", "deflated.pt", "no-crc.pt", "layers-legacy-2.pt"} {
+	for _, sound := range []string{"layers-zip-2.pt", "deflated.pt", "no-crc.pt", "layers-legacy-2.pt",
+		"arrays-zip-2.pt", "arrays-deflated.pt", "dumped-2.pt", "old.pth", "static-zip-2.pt", "scripted.pt"} {
 		testkit.Run(t, "verify", filepath.Join(c.source, sound))
 	}
 	data, _, inside := c.locateVictim(t, "layers-zip-2.pt")

@@ -16,6 +16,8 @@ var torchMember = regexp.MustCompile(`data\.pkl|/(version|byteorder|\.format_ver
 
 func probeTorch(head []byte, _ int64) confidence {
 	switch {
+	case !torch.Match(head) && isPickle(head):
+		return possible
 	case !torch.Match(head):
 		return no
 	case bytes.HasPrefix(head, []byte("PK")) && !torchMember.Match(head):

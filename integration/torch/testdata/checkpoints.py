@@ -2,74 +2,25 @@
 
 import argparse
 import collections
-import hashlib
-import json
 import os
 import random
 import shutil
 import sys
-import tarfile
 import zipfile
 from pathlib import Path
 from unittest import mock
 
+import modules
 import numpy as np
+import objects
 import torch
+from expected import expect, finish, folder, noise, rezip, save, tensors_of
 
 COMMON = ["bool", "int8", "int16", "int32", "int64", "uint8", "float16", "float32", "float64", "bfloat16"]
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
 RARE = ["uint16", "uint32", "uint64", "complex32", "complex64", "complex128", "float4_e2m1fn_x2"]
 
-folder = Path(sys.argv[1])
-expected = []
-torch.manual_seed(0)
 random.seed(0)
-
-
-def noise(dtype, *shape):
-    count = int(np.prod(shape)) * dtype.itemsize
-    return (
-        torch.randint(2 if dtype == torch.bool else 256, (count,), dtype=torch.uint8)
-        .view(dtype)
-        .reshape(shape)
-    )
-
-
-def tensors_of(value, path=()):
-    if isinstance(value, torch.Tensor):
-        yield ".".join(map(str, path)) if path else "data", value
-    elif isinstance(value, (dict, list, tuple)):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from tensors_of(item, (*path, key))
-
-
-def describe(name, tensor):
-    dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
-    data = dense.reshape(-1).view(torch.uint8).numpy().tobytes() if dense.numel() else b""
-    dtype, shape = str(tensor.dtype).removeprefix("torch."), list(tensor.shape)
-    if dtype == "float4_e2m1fn_x2":
-        dtype, shape[-1] = "float4_e2m1fn", 2 * shape[-1]
-    return {"name": name, "dtype": dtype, "shape": shape, "sha256": hashlib.sha256(data).hexdigest()}
-
-
-def expect(file, value, named=True, ties=None, skipped=None, metadata=None):
-    skipped = skipped or {}
-    tensors = [describe(name, tensor) for name, tensor in tensors_of(value) if name not in skipped]
-    for tensor in tensors:
-        tensor["same_as"] = (ties or {}).get(tensor["name"], "")
-    expected.append(
-        {"file": file, "named": named, "tensors": tensors, "skipped": skipped, "metadata": metadata or {}}
-    )
-
-
-def save(stem, value, protocols=(2,), **facts):
-    for protocol in protocols:
-        for layout in "zip", "legacy":
-            file = f"{stem}-{layout}-{protocol}.pt"
-            torch.save(
-                value, folder / file, pickle_protocol=protocol, _use_new_zipfile_serialization=layout == "zip"
-            )
-            expect(file, value, **facts)
 
 
 def random_view():
@@ -186,6 +137,7 @@ def plain_values():
             {None: 1, True: 2, 0.5: 3, (4, 5): torch.ones(1), "": 6},
             {"None": 1, "True": 2, "0.5": 3, "": 6},
         ),
+        "long": ({"é" * 2000: "ü" * 300_000}, {"é" * 2000: "ü" * 300_000}),
         "mixed": ([torch.ones(2), "x", (torch.zeros(1),)], [None, "x", None]),
     }
     value = {key: pair[0] for key, pair in pairs.items()}
@@ -199,26 +151,23 @@ class Trap:
 
 def strangers():
     pairs = {
-        "args": (argparse.Namespace(hidden=torch.ones(7)), "argparse.Namespace"),
+        "args": (argparse.Namespace(rate=0.1), "argparse.Namespace"),
         "trap": (Trap(), "posix.mkdir"),
-        "module": (torch.nn.Linear(2, 2), "torch.nn.modules.linear.Linear"),
-        "array": (np.arange(3), "numpy.ndarray"),
+        "loss": (torch.nn.MSELoss(), "MSELoss"),
+        "names": (np.array(["cat", "dog"]), '"U3"'),
         "bytes": (b"\xff", "bytes"),
-        "sparse": (torch.eye(3).to_sparse(), "sparse"),
-        "quantized": (torch.quantize_per_tensor(torch.ones(3), 0.1, 0, torch.qint32), "quantized"),
+        "long bytes": (bytes(100_000), "bytes"),
+        "records": (np.zeros(2, "i1,i1"), '"V2"'),
+        "masked": (np.ma.array([1.0]), "masked"),
+        "nested": (torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]), "nested"),
         "meta": (torch.empty(2, device="meta"), "meta"),
         "conjugate": (torch.ones(2, dtype=torch.complex64).conj(), "conjugation"),
         "bits": (noise(torch.bits16, 2), "torch.bits16"),
     }
     value = {key: pair[0] for key, pair in pairs.items()} | {"w": noise(torch.float32, 5)}
-    save("strangers", value, protocols=(2, 5), skipped={key: pair[1] for key, pair in pairs.items()})
-
-
-def rezip(source, file, change=lambda name, data: data, compression=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(folder / source) as old, zipfile.ZipFile(folder / file, "w", compression) as new:
-        for name in old.namelist():
-            new.writestr(name, change(name.split("/", 1)[1], old.read(name)))
-    expect(file, torch.load(folder / file))
+    skipped = {key: pair[1] for key, pair in pairs.items()}
+    harmless = ["args", "trap", "loss", "names", "bytes", "long bytes"]
+    save("strangers", value, protocols=(2, 5), skipped=skipped, no_tensor=harmless)
 
 
 def archives():
@@ -237,9 +186,6 @@ def archives():
     torch.save(value, folder / "no-crc.pt")
     torch.serialization.set_crc32_options(True)
     expect("no-crc.pt", value)
-    torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)).save(folder / "torchscript.pt")
-    with tarfile.open(folder / "tar.pt", "w") as archive:
-        archive.add(folder / "small-zip-2.pt", "model.pt")
 
 
 save("types", {name: noise(getattr(torch, name), 3, 4) for name in COMMON + FLOAT8 + RARE})
@@ -257,4 +203,6 @@ lightning()
 plain_values()
 strangers()
 archives()
-(folder / "expected.json").write_text(json.dumps(expected))
+objects.write()
+modules.write()
+finish()

@@ -51,8 +51,10 @@ func keyText(key pickle.Value) string {
 		return string(key)
 	case pickle.Global:
 		return key.String()
-	case skipReason:
-		return "<" + string(key) + ">"
+	case skip:
+		return "<" + key.reason + ">"
+	case *object:
+		return "<an instance of " + key.class + ">"
 	}
 	return "<object>"
 }
