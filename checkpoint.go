@@ -65,8 +65,9 @@ type StoredFile struct {
 	Size int64
 }
 
-// Open reads the index of a container, or finds one tensor or view in it. ctx bounds
-// only this call. The caller closes the checkpoint.
+// Open reads the index of a container, or finds one tensor or view in it. A folder stands
+// for its model.safetensors, pytorch_model.bin or dcp, or else its only container. ctx
+// bounds only this call. The caller closes the checkpoint.
 func (c *Client) Open(ctx context.Context, path string) (*Checkpoint, error) {
 	opened, err := use(ctx, c, path, browse.Node.Open)
 	if err != nil {
@@ -132,14 +133,16 @@ func (k *Checkpoint) IndexJSON() ([]byte, error) { return k.opened.Summary().Ind
 
 // CheckSkipped says whether the tensors may stand for the whole checkpoint, as when it
 // is loaded or converted. If a tensor was skipped, it returns an error that wraps
-// format.ErrUnsupported when strict is set, and always when no tensor is left.
+// format.ErrUnsupported when strict is set, and always when no tensor is left. A
+// checkpoint that has warnings and no tensors is refused too.
 func (k *Checkpoint) CheckSkipped(strict bool) error {
-	return tree.CheckSkipped(k.opened.Summary().Index.Skipped, len(k.tensors), strict)
+	index := &k.opened.Summary().Index
+	return tree.CheckSkipped(index.Skipped, index.Warnings, len(k.tensors), strict)
 }
 
 // Losses returns lines to show to a user who loads or saves the tensors: one for each
-// skipped entry and each warning, one if any tensor gives quantized integers, and one
-// if any is only a rank's shard.
+// skipped entry and each kind of warning, such as a DTensor that is only one rank's shard,
+// and one if any tensor gives quantized integers.
 func (k *Checkpoint) Losses() []string { return k.opened.Summary().Index.Losses() }
 
 // Tensors returns the tensors in their stored order. It reads nothing. They may not be

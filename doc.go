@@ -51,7 +51,7 @@
 //	fs.ErrExist            the destination of Save exists
 //	fs.ErrInvalid          a malformed path, option or argument
 //	fs.ErrClosed           the client, checkpoint or file has been closed
-//	syscall.EISDIR         Open or OpenFile of a directory
+//	syscall.EISDIR         OpenFile of a directory, or Open of one with no single checkpoint
 //	remote.ErrChanged      the source was replaced or deleted after it was opened
 //	remote.ErrUnavailable  the store made no progress for Options.Timeout
 //	format.ErrCorrupt      the container is damaged or cut short

@@ -38,7 +38,8 @@ type TensorInfo struct {
 	// Quantization is set if the elements are integers that stand for real numbers.
 	// The view "float32" gives those numbers.
 	Quantization *Quantization
-	// Placement is set if the stored tensor is one rank's shard, and not the whole.
+	// Placement is set if the stored tensor was saved as a DTensor. If it is then only one
+	// rank's share, and not the whole, [Info.Warnings] names it.
 	Placement *format.Placement
 }
 

@@ -18,7 +18,7 @@ func newCatCommand() *cobra.Command {
 		Long:  "Print files, tensors and views as cat would in a mount. A container prints its own bytes.",
 		Example: `  ndfs cat resnet-0000.params/arg:conv0_weight@0.txt
   ndfs cat s3://models/gpt2/model.safetensors/wte.weight@0:128@float16.npy > rows.npy`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes("PATH..."),
 	}
 	flags := addSourceFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return flags.eachPath(cmd.Context(), paths, cat) }
@@ -31,6 +31,7 @@ func cat(ctx context.Context, client *ndfs.Client, path string) error {
 		return err
 	}
 	defer file.Close()
+	reportLosses(path, file.Losses())
 	_, err = file.WriteTo(os.Stdout)
 	return err
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -24,9 +26,22 @@ func addDaemonFlags(flags *pflag.FlagSet) *daemonFlags {
 	flags.BoolVar(&f.daemon.AllowOther, "allow-other", false, "let every user read all that this user can read of the source")
 	flags.StringVar(&f.daemon.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics at `HOST:PORT`/metrics")
 	flags.StringVar(&f.daemon.Log.File, "log-file", "", "append the log to `FILE` (default: standard error, or syslog in the background)")
-	flags.TextVar(&f.daemon.Log.Level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
+	flags.Var((*logLevel)(&f.daemon.Log.Level), "log-level", "log from `LEVEL` up: debug, info, warn or error")
 	return f
 }
+
+// logLevel is a flag. Its zero value is info.
+type logLevel slog.Level
+
+func (l *logLevel) Set(text string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(text)) != nil {
+		return errors.New("expected debug, info, warn or error")
+	}
+	return nil
+}
+
+func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
+func (*logLevel) Type() string     { return "level" }
 
 // options checks the flags, and returns what they say.
 func (f *daemonFlags) options() (opts daemon.Options, err error) {

@@ -27,7 +27,7 @@ A note is about something that ndfs works without. The exit status is 1 only if
 a check says FAIL.`,
 		Example: `  ndfs doctor
   ndfs doctor s3://models/vision --profile training --cache-dir /scratch/ndfs`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes("[SOURCE]"),
 	}
 	flags := addSourceFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ a check says FAIL.`,
 func printFindings(findings iter.Seq[doctor.Finding]) error {
 	failures := 0
 	for f := range findings {
-		if _, err := fmt.Printf("%-4s  %-11s  %s\n", f.Verdict, f.Subject, text.Printable(strings.ReplaceAll(f.Detail, "\n", "; "))); err != nil {
+		if err := printLine("%-4s  %-11s  %s", f.Verdict, f.Subject, strings.ReplaceAll(f.Detail, "\n", "; ")); err != nil {
 			return err
 		}
 		if f.Verdict == doctor.Failed {

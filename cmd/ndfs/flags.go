@@ -38,7 +38,7 @@ func addSourceFlags(flags *pflag.FlagSet) *sourceFlags {
 func (f *sourceFlags) options() (config.Options, error) {
 	opts := f.given
 	if opts.Timeout == 0 {
-		return opts, errkind.Invalidf("--timeout must be more than 0")
+		return opts, errkind.Invalidf("--timeout was given 0: expected a time of more than 0, such as 30s")
 	}
 	if opts.MetadataTTL == 0 {
 		opts.MetadataTTL = -1
@@ -92,7 +92,7 @@ func (s *byteSize) Set(text string) error {
 	}
 	n, err := humanize.ParseBytes(text)
 	if err != nil || n == 0 || n > math.MaxInt64/2 {
-		return errors.New("expected a size such as 512M or 20G")
+		return errors.New("expected a size above 0, such as 512M or 20G")
 	}
 	*s = byteSize(n)
 	return nil

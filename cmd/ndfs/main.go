@@ -4,9 +4,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/signal"
@@ -54,7 +54,8 @@ on into a container. A URL has the form
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs ls s3://models/vision/resnet-0000.params
   ndfs cat resnet-0000.params/arg:conv0_weight@0.txt`,
-		Version: versionString(),
+		Version:                    versionString(),
+		SuggestionsMinimumDistance: 2,
 	}
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
@@ -84,14 +85,19 @@ func versionString() string {
 func run(root *cobra.Command) int {
 	started := false
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		started = err == nil
-		return err
+	root.SetFlagErrorFunc(explainFlagError)
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		if started = true; cmd.Name() == "help" {
+			return checkCommandName(root, args)
+		}
+		return nil
 	}
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
+	}
+	if !started {
+		err = cmp.Or(checkCommandName(root, os.Args[1:]), err)
 	}
 	if !errors.Is(err, errReported) {
 		report(err)
@@ -99,7 +105,7 @@ func run(root *cobra.Command) int {
 	if started && !isWrongCall(err) {
 		return exitFailure
 	}
-	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	printUsageHint(cmd)
 	return exitWrongCall
 }
 
@@ -108,8 +114,6 @@ func isWrongCall(err error) bool { return errors.Is(err, fs.ErrInvalid) }
 
 // errReported fails a command that has already printed its errors.
 var errReported = errors.New("failed")
-
-func report(err error) { fmt.Fprintf(os.Stderr, "ndfs: %v\n", err) }
 
 // forEach reports a failure and goes on, as cat does, and then fails at the end.
 func forEach[T any](items []T, work func(T) error) (outcome error) {

@@ -14,7 +14,7 @@ func newManPagesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "man-pages DIR",
 		Short:  "Write a man page for each command, as `make install` does",
-		Args:   cobra.ExactArgs(1),
+		Args:   takes("DIR"),
 		Hidden: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			root := cmd.Root()

@@ -44,7 +44,7 @@ Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs mount s3://models/vision /mnt/m -o cache-size=20G,allow-other
   ndfs mount -f --log-level debug model.safetensors /mnt/m`,
-		Args: cobra.ExactArgs(2),
+		Args: takes("SOURCE", "DIR"),
 	}
 	flags := addMountFlags(cmd.Flags())
 	cmd.Flags().BoolVarP(&flags.foreground, "foreground", "f", false, "stay in the foreground, and unmount on SIGTERM or SIGINT")

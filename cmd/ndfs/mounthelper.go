@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -16,7 +14,7 @@ func newMountHelperCommand() *cobra.Command {
 		Short:   "Mount a checkpoint for mount(8)",
 		Long:    "Mount as `ndfs mount` does, for mount -t ndfs and fstab. Each of that command's long flags is an option here.",
 		Example: "  mount -t ndfs s3://models/vision /mnt/m -o cache-size=20G,allow-other",
-		Args:    cobra.ExactArgs(2),
+		Args:    takes("SOURCE", "DIR"),
 		Version: versionString(),
 	}
 	cmd.CompletionOptions.DisableDefaultCmd = true
@@ -39,7 +37,7 @@ func newMountHelperCommand() *cobra.Command {
 		}
 		err := runMount(cmd.Context(), flags, args[0], args[1])
 		if err == nil && *verbose {
-			_, err = fmt.Printf("%s: %s mounted on %s\n", mountHelperName, args[0], args[1])
+			err = printLine("%s: %s mounted on %s", mountHelperName, args[0], args[1])
 		}
 		return err
 	}

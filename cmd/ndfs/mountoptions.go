@@ -13,6 +13,9 @@ import (
 	"ndfs/internal/errkind"
 )
 
+// optionPrefix goes before the name of an option in a message.
+const optionPrefix = "mount option "
+
 // ignoredOptions are added by mount(8) and fstab. They change nothing, because a
 // mount is always read-only, nosuid and nodev.
 var ignoredOptions = strings.Fields(`ro rw defaults auto noauto _netdev nofail user users nouser owner group comment
@@ -30,19 +33,18 @@ func (f *mountFlags) setOptions(flags *pflag.FlagSet, lists []string, sloppy boo
 			f.noExec = name == "noexec"
 		case name == "" || slices.Contains(ignoredOptions, name) || strings.HasPrefix(strings.ToLower(name), "x-"):
 		case flag == nil || name == "options" || name == "help":
-			err := fmt.Errorf("unknown mount option %q", name)
 			if !sloppy {
-				return errkind.Invalidf("%w", err)
+				return errkind.Invalidf("unknown mount option %q: use %s", name, flagNames(flags, "", "options", "help"))
 			}
-			report(fmt.Errorf("ignoring %w", err))
+			report(fmt.Errorf("ignoring unknown mount option %q", name))
 		case !hasValue && flag.NoOptDefVal == "":
-			return errkind.Invalidf("mount option %s needs a value", name)
+			return needsValue(optionPrefix, "=", flag)
 		default:
 			if !hasValue {
 				value = flag.NoOptDefVal
 			}
 			if err := flags.Set(flag.Name, value); err != nil {
-				return errkind.Invalidf("%w", err)
+				return explainValueError(optionPrefix, err)
 			}
 		}
 	}

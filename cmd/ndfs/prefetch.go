@@ -3,9 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,7 +21,7 @@ func newPrefetchCommand() *cobra.Command {
 containers' indexes. A PATH in a mount fills that mount's cache.`,
 		Example: `  ndfs prefetch s3://models/vision/resnet-0000.params
   ndfs prefetch /mnt/m/llama`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes("PATH..."),
 	}
 	flags := addSourceFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -36,14 +33,7 @@ containers' indexes. A PATH in a mount fills that mount's cache.`,
 func prefetch(ctx context.Context, client *ndfs.Client, paths []string) error {
 	p := client.NewPrefetcher()
 	defer p.Close()
-	failed := forEach(paths, func(path string) error {
-		err := p.Add(ctx, path)
-		if err == nil || isWrongCall(err) {
-			return err
-		}
-		// The error of a directory has a line for each entry that failed.
-		return forEach(strings.Split(err.Error(), "\n"), errors.New)
-	})
+	failed := forEach(paths, func(path string) error { return p.Add(ctx, path) })
 	files, total := p.Size()
 	if files == 0 || isWrongCall(failed) {
 		return failed
@@ -51,7 +41,7 @@ func prefetch(ctx context.Context, client *ndfs.Client, paths []string) error {
 	start, bar := time.Now(), newProgress("fetching", total)
 	err := p.Run(ctx, bar.add)
 	if bar.finish(); err == nil {
-		_, err = fmt.Printf("%s, %s, in %s\n", text.Count(files, "file"), text.Size(total), time.Since(start).Round(time.Millisecond))
+		err = printLine("%s, %s, in %s", text.Count(files, "file"), text.Size(total), time.Since(start).Round(time.Millisecond))
 	}
 	return cmp.Or(err, failed)
 }

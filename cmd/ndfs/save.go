@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,9 +22,9 @@ func init() { register(newSaveCommand) }
 
 // saveFlags are the flags of save.
 type saveFlags struct {
-	renames     []string
-	concat      string
-	list, force bool
+	renames             []string
+	concat              string
+	list, force, strict bool
 }
 
 func newSaveCommand() *cobra.Command {
@@ -34,12 +35,16 @@ func newSaveCommand() *cobra.Command {
 The ending of DEST picks the format: ` + text.Alternatives(export.Formats()) + `.
 
 A container adds all its tensors, a tensor or view adds itself under its stored
-name, and a bare .npy file under its stem. The PATH - is a safetensors stream on
-standard input, whose order is kept.`,
+name, and a bare .npy file under its stem. A folder stands for its checkpoint. The
+PATH - is a safetensors stream on standard input, whose order is kept.
+
+Each entry that is left out is named on standard error. An input of which no tensor
+can be read is an error.`,
+		SuggestFor: []string{"convert", "export", "merge"},
 		Example: `  ndfs save s3://models/resnet.safetensors resnet-0000.params
   ndfs save head.npz model.pt/fc.weight@0:10@float16.npy --rename fc.weight=w
   ndfs save all.npy --concat all part-0.npy part-1.npy`,
-		Args: cobra.MinimumNArgs(2),
+		Args: takes("DEST", "PATH..."),
 	}
 	flags := cmd.Flags()
 	source, opts := addSourceFlags(flags), new(saveFlags)
@@ -47,11 +52,16 @@ standard input, whose order is kept.`,
 	flags.StringVar(&opts.concat, "concat", "", "join all inputs along the first axis, as one tensor `NAME`")
 	flags.BoolVar(&opts.list, "list", false, "drop the names")
 	flags.BoolVar(&opts.force, "force", false, "replace DEST if it exists")
-	cmd.MarkFlagsMutuallyExclusive("rename", "concat")
-	cmd.MarkFlagsMutuallyExclusive("rename", "list")
+	flags.BoolVar(&opts.strict, "strict", false, "fail if an input has a tensor that ndfs cannot read")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("concat") && opts.concat == "" {
-			return errkind.Invalidf("--concat needs a name")
+			return errkind.Invalidf("--concat needs a name for the joined tensor, and was given an empty one")
+		}
+		if err := cmp.Or(
+			refuseTogether(flags, "rename", "concat", "--concat gives the one tensor its name"),
+			refuseTogether(flags, "rename", "list", "--list drops all names"),
+		); err != nil {
+			return err
 		}
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
@@ -62,13 +72,14 @@ standard input, whose order is kept.`,
 
 func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, paths []string) error {
 	// These checks come first, since opening the inputs may take long.
-	if _, _, err := resolve.Destination(dest); err != nil {
+	_, ending, err := resolve.Destination(dest)
+	if err != nil {
 		return err
 	}
 	if i := slices.IndexFunc(o.renames, func(pair string) bool { return !strings.Contains(pair, "=") }); i >= 0 {
 		return errkind.Invalidf("--rename takes OLD=NEW, not %q", o.renames[i])
 	}
-	var inputs saveInputs
+	inputs := saveInputs{strict: o.strict, keepStrings: ending == "npz" && o.concat == ""}
 	defer inputs.close()
 	if err := inputs.open(ctx, client, paths); err != nil {
 		return err
@@ -128,7 +139,7 @@ func parseRenames(pairs, names []string) (map[string]string, error) {
 		}
 		if !found {
 			old, _, _ = strings.Cut(pair, "=")
-			return nil, fmt.Errorf("no tensor to rename is named %q", old)
+			return nil, fmt.Errorf("no tensor to rename is named %q: `ndfs ls` gives the names", old)
 		}
 		if _, repeated := newNames[old]; repeated {
 			return nil, errkind.Invalidf("--rename is given twice for %q", old)

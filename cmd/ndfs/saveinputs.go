@@ -15,15 +15,18 @@ import (
 	"golang.org/x/term"
 
 	"ndfs"
+	"ndfs/format"
 	"ndfs/internal/errkind"
 	"ndfs/internal/formats"
-	"ndfs/internal/text"
 )
 
 const stdinPath = "-"
 
 // saveInputs are the PATHs of a save. Each stays at one version until close.
 type saveInputs struct {
+	strict bool
+	// keepStrings is true if DEST can hold arrays of strings beside other tensors.
+	keepStrings bool
 	checkpoints []*ndfs.Checkpoint
 	tensors     []*ndfs.Tensor
 	// named is true if any of the tensors has a real name.
@@ -32,7 +35,7 @@ type saveInputs struct {
 
 func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []string) error {
 	if first := slices.Index(paths, stdinPath); first >= 0 && slices.Contains(paths[first+1:], stdinPath) {
-		return errkind.Invalidf("standard input can be read only once")
+		return errkind.Invalidf("the PATH - was given twice, and standard input can be read only once")
 	}
 	for _, name := range paths {
 		checkpoint, err := openInput(ctx, client, name)
@@ -44,8 +47,12 @@ func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []str
 		if info.HoldsRecords {
 			return fmt.Errorf("%s: %w", name, formats.ErrRecords)
 		}
-		for _, skipped := range info.Skipped {
-			report(fmt.Errorf("%s: leaving out %q: %s", name, skipped.Name, text.Printable(skipped.Reason)))
+		if err := checkpoint.CheckSkipped(in.strict); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		reportLosses(name, checkpoint.Losses())
+		if !in.keepStrings {
+			tensors = withoutStrings(name, tensors)
 		}
 		if info.Whole && info.Format == "npy" && len(tensors) == 1 {
 			file := path.Base(name)
@@ -55,6 +62,20 @@ func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []str
 	}
 	return nil
 }
+
+func withoutStrings(path string, tensors []*ndfs.Tensor) []*ndfs.Tensor {
+	if !slices.ContainsFunc(tensors, func(t *ndfs.Tensor) bool { return !holdsStrings(t) }) {
+		return tensors // the format will refuse them
+	}
+	return slices.DeleteFunc(tensors, func(t *ndfs.Tensor) bool {
+		if holdsStrings(t) {
+			report(fmt.Errorf("%s: leaving out %q: only an .npz file can hold strings beside other tensors", path, t.Info().Name))
+		}
+		return holdsStrings(t)
+	})
+}
+
+func holdsStrings(t *ndfs.Tensor) bool { return t.Info().DType.Kind() == format.KindString }
 
 func openInput(ctx context.Context, client *ndfs.Client, name string) (*ndfs.Checkpoint, error) {
 	if name != stdinPath {

@@ -21,7 +21,7 @@ func newServeCommand() *cobra.Command {
 ndfs.share, with paths relative to SOURCE. The command runs until SIGTERM or SIGINT.`,
 		Example: `  ndfs serve s3://models/vision --socket /tmp/ndfs.sock
   ndfs stage resnet-0000.params --device cuda:0 --socket /tmp/ndfs.sock`,
-		Args: cobra.ExactArgs(1),
+		Args: takes("SOURCE"),
 	}
 	flags := addDaemonFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runServe(cmd.Context(), flags, args[0]) }
@@ -30,7 +30,7 @@ ndfs.share, with paths relative to SOURCE. The command runs until SIGTERM or SIG
 
 func runServe(ctx context.Context, flags *daemonFlags, source string) error {
 	if flags.daemon.Socket == "" {
-		return errkind.Invalidf("serve needs --socket FILE")
+		return errkind.Invalidf("serve needs --socket FILE, the path at which jobs will reach it")
 	}
 	at, sourceErr := stores.Parse(source)
 	opts, err := flags.options()

@@ -13,7 +13,6 @@ import (
 	"ndfs/format"
 	"ndfs/internal/browse"
 	"ndfs/internal/errkind"
-	"ndfs/internal/formats"
 	"ndfs/internal/inspect"
 	"ndfs/internal/resolve"
 	"ndfs/internal/text"
@@ -31,24 +30,26 @@ func newShowCommand() *cobra.Command {
 		Use:   "show PATH",
 		Short: "Describe or draw a tensor, or find a container's bad ones",
 		Long: `For a tensor or a view, print its type, shape, minimum, maximum, mean, standard
-deviation, counts of NaN and infinity, corner values and a histogram. For a
-container, print a row for each tensor, and mark with ! those that hold a NaN or
-an infinity.
+deviation, counts of NaN and infinity, the position of the first NaN, corner values
+and a histogram. For a container, print a row for each tensor, and mark with ! those
+that hold a NaN or an infinity. A quantized tensor counts as its real values.
 
 With --png, draw an image, a grid of images or filters, or a heat map, whichever
-the tensor's shape suggests.`,
+the tensor's shape suggests. A NaN is magenta, and is enlarged until it can be seen.`,
 		Example: `  ndfs show resnet-0000.params
   ndfs show resnet-0000.params/arg:fc_weight@0:10.npy --json
   ndfs show t10k-images-idx3-ubyte.gz --png digits.png`,
-		Args: cobra.ExactArgs(1),
+		Args: takes("PATH"),
 	}
 	source, flags := addSourceFlags(cmd.Flags()), new(showFlags)
 	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
 	cmd.Flags().StringVar(&flags.picture, "png", "", "draw the tensor into `FILE`, or with - to standard output")
-	cmd.MarkFlagsMutuallyExclusive("json", "png")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if cmd.Flags().Changed("png") && flags.picture == "" {
-			return errkind.Invalidf("--png needs a file's name")
+			return errkind.Invalidf("--png needs a file's name, or - for standard output, and was given an empty one")
+		}
+		if err := refuseTogether(cmd.Flags(), "json", "png", "one prints figures, and the other draws a picture"); err != nil {
+			return err
 		}
 		return source.withResolver(func(r *resolve.Resolver) error { return flags.show(cmd.Context(), r, paths[0]) })
 	}
@@ -75,6 +76,9 @@ func (f *showFlags) show(ctx context.Context, r *resolve.Resolver, path string) 
 		err = s.describe(ctx, f.asJSON)
 	default:
 		err = s.survey(ctx, f.asJSON)
+		if skipped := len(checkpoint.Summary().Index.Skipped); skipped > 0 {
+			report(fmt.Errorf("%s: %d skipped, which `ndfs ls` names", path, skipped))
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -97,17 +101,13 @@ type showing struct {
 }
 
 func newShowing(checkpoint browse.Checkpoint) (*showing, error) {
-	index := checkpoint.Summary().Index
-	if index.Records != nil {
-		return nil, formats.ErrRecords
+	tensors, err := browse.ToInspect(checkpoint)
+	if err != nil {
+		return nil, err
 	}
-	s := &showing{style: showStyle{colour: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == ""}}
-	for position, t := range index.Tensors {
-		v, locate, err := checkpoint.View(position, nil)
-		if err != nil {
-			return nil, err
-		}
-		s.tensors, s.bytes = append(s.tensors, inspect.Tensor{Name: t.Name, View: v, Locate: locate}), s.bytes+t.Bytes
+	s := &showing{tensors: tensors, style: showStyle{colour: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == ""}}
+	for _, t := range tensors {
+		s.bytes += t.StoredBytes()
 	}
 	s.bar = newProgress("reading", s.bytes)
 	return s, nil
@@ -121,7 +121,7 @@ func (s *showing) describe(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return printJSON(os.Stdout, report)
+		return printJSON(report)
 	}
 	_, err = fmt.Print(s.style.tensor(report))
 	return err
@@ -133,7 +133,7 @@ func (s *showing) survey(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		err = printJSON(os.Stdout, map[string][]inspect.Report{"tensors": reports})
+		err = printJSON(map[string][]inspect.Report{"tensors": reports})
 	} else {
 		_, err = fmt.Print(s.style.container(reports))
 	}
@@ -169,8 +169,7 @@ func (s *showing) draw(ctx context.Context, file string) error {
 	if err := os.WriteFile(file, encoded.Bytes(), 0o666); err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s: %s\n", file, picture.Caption)
-	return err
+	return printLine("%s: %s", file, picture.Caption)
 }
 
 // checkPictureFile keeps a typing mistake from overwriting a checkpoint with a picture.

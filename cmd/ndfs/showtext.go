@@ -27,15 +27,21 @@ func (s showStyle) alarm(line string, raised bool) string {
 }
 
 func (s showStyle) tensor(r inspect.Report) string {
-	lines := []string{fmt.Sprintf("%s  %s  %s  %s", text.Printable(r.Name), r.DType, shapeString(r.Shape), text.Size(r.Bytes)), ""}
+	lines := []string{fmt.Sprintf("%s  %s  %s  %s", text.Printable(r.Name), r.DType, text.Index(r.Shape), text.Size(r.Bytes)), ""}
 	if r.Statistics == nil {
-		lines = append(lines, "No statistics: ndfs does not decode "+r.DType+".")
+		lines = append(lines, "No statistics: ndfs does not read "+r.DType+" as numbers.")
 	} else {
 		if r.Magnitudes {
 			lines = append(lines, "Figures are of the magnitudes.")
 		}
+		if r.Cast != "" {
+			lines = append(lines, "Figures are of the real values, as @"+r.Cast+" gives them.")
+		}
 		figures := align([][]string{append([]string{"count"}, figureNames...), append([]string{humanize.Comma(r.Statistics.Count)}, figuresOf(r.Statistics)...)}, 0)
 		lines = append(lines, figures[0], s.alarm(figures[1], r.Bad()))
+		if first := r.Statistics.FirstNaN; first != nil {
+			lines = append(lines, "", "The first NaN is at "+text.Index(first)+".")
+		}
 	}
 	if r.Corners != nil {
 		lines = append(append(lines, ""), cornerLines(r.Corners)...)
@@ -57,7 +63,7 @@ func (s showStyle) container(reports []inspect.Report) string {
 		if r.Bad() {
 			mark = "! "
 		}
-		rows = append(rows, append([]string{mark + text.Printable(r.Name), r.DType, shapeString(r.Shape)}, figuresOf(r.Statistics)...))
+		rows = append(rows, append([]string{mark + text.Printable(r.Name), r.DType, text.Index(r.Shape)}, figuresOf(r.Statistics)...))
 		bytes += r.Bytes
 		if r.Error != "" {
 			notes = append(notes, "! "+text.Printable(r.Name)+": "+text.Printable(r.Error))
@@ -70,6 +76,9 @@ func (s showStyle) container(reports []inspect.Report) string {
 	}
 	lines := align(rows, 3)
 	for i, r := range reports {
+		if r.Statistics != nil && r.Statistics.FirstNaN != nil {
+			lines[i+1] += "  first NaN at " + text.Index(r.Statistics.FirstNaN)
+		}
 		lines[i+1] = s.alarm(lines[i+1], r.Bad())
 	}
 	summary := fmt.Sprintf("%s, %s, %d with NaN or infinity", text.Count(len(reports), "tensor"), text.Size(bytes), nonFinite)
@@ -115,7 +124,7 @@ func cornerLines(c *inspect.Corners) []string {
 	for i, values := range c.Values {
 		row := []string{""}
 		if len(c.Rows[i]) > 0 {
-			row[0] = shapeString(c.Rows[i])
+			row[0] = text.Index(c.Rows[i])
 		}
 		for _, value := range values {
 			row = append(row, brief(value))

@@ -26,12 +26,14 @@ until ndfs unstage. Jobs that call ndfs.share then attach to that copy. PATH lie
 a mount, or with --socket is relative to that daemon's source.`,
 		Example: `  ndfs stage /mnt/m/model.safetensors --device cuda:0 --verify
   ndfs stage /mnt/m/model.safetensors/embedding@bfloat16.npy --device cuda:1`,
-		Args: cobra.ExactArgs(1),
+		Args: takes("PATH"),
 	}
 	flags := addStagingFlags(cmd.Flags(), "copy to the GPU `cuda:N`, as this process numbers them")
 	verify := cmd.Flags().Bool("verify", false, "copy the tensors back, and compare them with the source")
-	cobra.CheckErr(cmd.MarkFlagRequired("device"))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !cmd.Flags().Changed("device") {
+			return errkind.Invalidf("stage needs to know which GPU: add --device cuda:N")
+		}
 		device, err := findDevice(flags.device)
 		if err != nil {
 			return err
@@ -49,8 +51,7 @@ a mount, or with --socket is relative to that daemon's source.`,
 		if *verify {
 			fmt.Print("verified and ")
 		}
-		fmt.Println("staged", stagedString(staged))
-		return nil
+		return printLine("staged %s", stagedString(staged))
 	}
 	return cmd
 }
@@ -70,7 +71,7 @@ func findDevice(name string) (string, error) {
 	digits, isCUDA := strings.CutPrefix(name, "cuda:")
 	number, err := strconv.ParseUint(digits, 10, 31)
 	if !isCUDA || err != nil {
-		return "", errkind.Invalidf("--device is cuda:N, not %q", name)
+		return "", errkind.Invalidf("--device was given %q: expected cuda:N, such as cuda:0", name)
 	}
 	_, devices, err := accel.Probe()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,15 +27,17 @@ func newStatusCommand() *cobra.Command {
 		Example: `  ndfs status /mnt/m
   ndfs status /mnt/m --json
   ndfs status --socket /tmp/ndfs.sock`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes("[DIR]"),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print status.json")
 	socket := cmd.Flags().String("socket", "", "in place of DIR, ask the daemon at the socket `FILE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var encoded []byte
 		switch {
-		case (*socket == "") == (len(args) == 0):
-			return errkind.Invalidf("status takes either DIR or --socket")
+		case *socket == "" && len(args) == 0:
+			return errkind.Invalidf("status takes either DIR or --socket FILE, but was given neither")
+		case *socket != "" && len(args) > 0:
+			return errkind.Invalidf("status takes either DIR or --socket FILE, but was given both")
 		case *socket == "":
 			encoded, err = resolve.MountStatus(args[0])
 		default:
@@ -44,7 +47,7 @@ func newStatusCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			_, err := os.Stdout.Write(encoded)
+			_, err := os.Stdout.Write(text.EscapeJSON(encoded))
 			return err
 		}
 		var s daemon.Status
@@ -57,8 +60,10 @@ func newStatusCommand() *cobra.Command {
 }
 
 func printStatus(out io.Writer, s daemon.Status) error {
-	table := newTable(out)
-	row := func(name, format string, args ...any) { fmt.Fprintf(table, name+"\t"+format+"\n", args...) }
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(name, format string, args ...any) {
+		fmt.Fprintf(table, "%s\t%s\n", name, text.Escape(fmt.Sprintf(format, args...)))
+	}
 	row("source", "%s", s.Source)
 	row("daemon", "ndfs %s, pid %d, up %s", s.Version, s.PID, time.Since(s.Started).Round(time.Second))
 	if s.Socket != "" {
@@ -84,7 +89,11 @@ func printStatus(out io.Writer, s daemon.Status) error {
 		row("errors", "none")
 	}
 	for _, p := range s.RecentErrors {
-		row("error", "%s, %s: %s %s: %s", p.Time.Local().Format(time.DateTime), text.Count(int(p.Count), "time"), p.What, text.Printable(p.Path), text.Printable(p.Error))
+		what := fmt.Sprintf("%s %s: %s", p.What, p.Path, p.Error)
+		if p.Error == "" && p.Path != "" {
+			what = p.Path + ": " + p.What
+		}
+		row("error", "%s, %s: %s", p.Time.Local().Format(time.DateTime), text.Count(int(p.Count), "time"), what)
 	}
 	return table.Flush()
 }

@@ -16,7 +16,7 @@ func newUnmountCommand() *cobra.Command {
 		Long:    "Unmount a directory, after which its daemon ends. umount and fusermount3 -u do the same.",
 		Example: `  ndfs unmount /mnt/m
   ndfs unmount --force /mnt/m`,
-		Args: cobra.ExactArgs(1),
+		Args: takes("DIR"),
 	}
 	force := cmd.Flags().Bool("force", false, "unmount even if files are open or the daemon is stuck")
 	cmd.RunE = func(_ *cobra.Command, args []string) error { return mount.Unmount(args[0], *force) }

@@ -18,7 +18,7 @@ func newUnstageCommand() *cobra.Command {
 when the last of them lets go, and counts against --device-memory until then.`,
 		Example: `  ndfs unstage /mnt/m/model.safetensors
   ndfs unstage /mnt/m --device cuda:1`,
-		Args: cobra.ExactArgs(1),
+		Args: takes("PATH"),
 	}
 	flags := addStagingFlags(cmd.Flags(), "free only the copies on `cuda:N` (default: on every GPU)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -21,7 +21,8 @@ func newVerifyCommand() *cobra.Command {
 format has. For a directory, check each container beneath it.`,
 		Example: `  ndfs verify resnet-0000.params weights.npz
   ndfs verify s3://models/vision`,
-		Args: cobra.MinimumNArgs(1),
+		SuggestFor: []string{"check"},
+		Args:       takes("PATH..."),
 	}
 	flags := addSourceFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error { return flags.eachPath(cmd.Context(), paths, verify) }
@@ -38,7 +39,7 @@ func verify(ctx context.Context, client *ndfs.Client, path string) error {
 	}
 	v := verifier{client: client, sound: make(map[string]bool)}
 	if err = v.visit(ctx, entry); err == nil && v.containers == 0 {
-		return fmt.Errorf("%s holds no container", path)
+		return fmt.Errorf("%s holds no container: name a file that has another ending, or add its pattern with --containers", path)
 	}
 	return err
 }
@@ -51,7 +52,7 @@ func verifyFile(ctx context.Context, client *ndfs.Client, path string) error {
 	}
 	defer file.Close()
 	if _, err = file.WriteTo(io.Discard); err == nil {
-		_, err = fmt.Printf("%s: ok, %s\n", path, text.Size(file.Size()))
+		err = printLine("%s: ok, %s", path, text.Size(file.Size()))
 	}
 	return err
 }
@@ -92,8 +93,7 @@ func (v *verifier) verifyContainer(ctx context.Context, path string) error {
 		total, allChecked = total+file.Size, allChecked && v.sound[file.URL]
 	}
 	if allChecked {
-		_, err := fmt.Printf("%s: ok, %s checked above\n", text.Printable(path), text.Count(len(info.Files), "file"))
-		return err
+		return printLine("%s: ok, %s checked above", path, text.Count(len(info.Files), "file"))
 	}
 	bar := newProgress("verifying", total)
 	err = checkpoint.Verify(ctx, bar.add)
@@ -110,6 +110,8 @@ func (v *verifier) verifyContainer(ctx context.Context, path string) error {
 	if info.Checksums > 0 {
 		checked = text.Count(info.Checksums, "checksum")
 	}
-	_, err = fmt.Printf("%s: ok, %s, %s, %s\n", text.Printable(path), held, text.Size(total), checked)
-	return err
+	if len(info.Skipped) > 0 {
+		checked += fmt.Sprintf(", %d skipped, which `ndfs ls` names", len(info.Skipped))
+	}
+	return printLine("%s: ok, %s, %s, %s", path, held, text.Size(total), checked)
 }

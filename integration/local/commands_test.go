@@ -101,7 +101,7 @@ func TestStoredNamesCannotCommandTheTerminal(t *testing.T) {
 func TestWrongCalls(t *testing.T) {
 	for call, phrase := range map[string]string{
 		"frobnicate":                      "unknown command",
-		"ls":                              "accepts 1 arg",
+		"ls":                              "ls takes one PATH, but was given nothing",
 		"ls --colour x":                   "unknown flag",
 		"ls --cache-size lots x":          "such as 512M",
 		"ls --timeout 0 x":                "more than 0",

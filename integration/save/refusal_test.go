@@ -31,14 +31,14 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		status int
 		phrase string
 	}{
-		{"out.npz", nil, 2, "at least 2 arg"},
+		{"out.npz", nil, 2, `takes one DEST and at least one PATH, but was given only "out.npz"`},
 		{"out.pt in.params", nil, 2, "must end in one of .mshadow, .npy, .npz, .params, .safetensors"},
 		{"out.npz/ in.params", nil, 2, "must end in"},
 		{"ftp://host/out.npz in.params", nil, 2, "not a known kind of location"},
 		{"out.npz in.params --rename t0", nil, 2, "OLD=NEW"},
 		{"out.npz in.params --rename t0=a --rename t0=b", nil, 2, `twice for "t0"`},
-		{"out.npz in.params --rename t0=a --list", nil, 2, "none of the others"},
-		{"out.npz in.params --rename t0=a --concat a", nil, 2, "none of the others"},
+		{"out.npz in.params --rename t0=a --list", nil, 2, "--rename and --list cannot be used together"},
+		{"out.npz in.params --rename t0=a --concat a", nil, 2, "--rename and --concat cannot be used together"},
 		{"out.npz in.params --concat=", nil, 2, "needs a name"},
 		{"out.npz - -", stream, 2, "only once"},
 
@@ -49,7 +49,7 @@ func TestRefusalsWriteNothing(t *testing.T) {
 
 		{"out.npz in.params absent.params", nil, 1, "absent.params"},
 		{"out.npz page.params", nil, 1, "an HTML page"},
-		{"out.npz .", nil, 1, "not a container or a tensor"},
+		{"out.npz .", nil, 1, "complex.safetensors"},
 		{"out.npz in.params/t0@9.npy", nil, 1, "out of"},
 		{"out.npz in.params in.params/t1@0.npy", nil, 1, `two tensors are named "t1"`},
 		{"out.npz in.params --rename t0=t1", nil, 1, `two tensors are named "t1"`},

@@ -32,7 +32,7 @@ count  min  max    mean      std  NaN  inf
 
 const shownContainer = `  name       dtype    shape   min  max  mean  std  NaN  inf
   good       float32  [2]       1    3     2    1    0    0
-! "\x1b[2J"  float32  [2, 2]    1    1     1    0    2    1
+! "\x1b[2J"  float32  [2, 2]    1    1     1    0    2    1  first NaN at [0, 1]
 
 2 tensors, 24 B, 1 with NaN or infinity
 `
@@ -59,8 +59,8 @@ func TestShow(t *testing.T) {
 			"small.npz/w@1,3,9.txt":       "w  int8  []  1 B",
 			"small.npz/w@1@bfloat16.npy":  "w  bfloat16  [4, 10]  80 B",
 			"diverged.npz/%1B[2J@:,1.npy": "nan  nan",
-			"packed.gguf/q.npy":           "does not decode q8_0",
-			"packed.gguf":                 "1 not examined",
+			"packed.gguf/q.npy":           "real values, as @float32",
+			"packed.gguf":                 "q8_0",
 		} {
 			testkit.Contains(t, testkit.Run(t, "show", path), want)
 		}
@@ -115,9 +115,9 @@ func testPictures(t *testing.T) {
 	}
 	testkit.Fails(t, testkit.NDFS(t, "show", "small.npz", "--png", file), 2, "draws one tensor", "small.npz/NAME.npy")
 	testkit.Fails(t, testkit.NDFS(t, "show", "lone.npy", "--png", file, "--json"), 2)
-	testkit.Fails(t, testkit.NDFS(t, "show", "packed.gguf", "--png", file), 1, "cannot draw q8_0")
+	testkit.Contains(t, testkit.Run(t, "show", "packed.gguf", "--png", file), "2×64")
 	testkit.Fails(t, testkit.NDFS(t, "show", "lone.npy", "--png", "/dev/full"), 1, "no space left")
-	testkit.Fails(t, testkit.NDFS(t, "show", "."), 1, "not a container or a tensor")
+	testkit.Fails(t, testkit.NDFS(t, "show", "."), 1, "diverged.npz")
 }
 
 func TestShowMNIST(t *testing.T) {

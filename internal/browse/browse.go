@@ -20,7 +20,8 @@ import (
 type Node interface {
 	Stat(ctx context.Context) (Entry, error)
 	List(ctx context.Context) ([]Entry, error)
-	// OpenFile and Open fail with syscall.EISDIR for a directory.
+	// OpenFile fails with syscall.EISDIR for a directory. Open takes a folder for its
+	// checkpoint, and fails in the same way if there is none.
 	OpenFile(ctx context.Context) (File, error)
 	Open(ctx context.Context) (Checkpoint, error)
 

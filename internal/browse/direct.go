@@ -62,7 +62,7 @@ func (d Direct) List(ctx context.Context) ([]Entry, error) {
 	}
 	dir, ok := tree.AsContainer(node).(tree.Dir)
 	if !ok {
-		return nil, errkind.Invalidf("%s is not a directory", d.Name)
+		return nil, errkind.Invalidf("%s is not a directory or a container", d.Name)
 	}
 	var entries []Entry
 	err = eachChild(ctx, dir, func(name string, child tree.Node, err error) {
@@ -115,6 +115,9 @@ func (d Direct) OpenFile(ctx context.Context) (File, error) {
 // Open implements Node.
 func (d Direct) Open(ctx context.Context) (Checkpoint, error) {
 	node, err := d.find(ctx)
+	if err == nil {
+		node, err = tree.CheckpointOf(ctx, node)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -223,7 +223,7 @@ func describe(c *directCheckpoint) opened {
 		}
 		sparse := sparseTensor{Layout: t.Sparse.Layout}
 		for _, op := range sparseParts {
-			if part, err := t.View.Apply(op); err == nil { // a slice or a cast has no parts
+			if part, err := t.View.Apply(op); err == nil {
 				sparse.Parts = append(sparse.Parts, array{part.DType().String(), part.Shape()})
 			}
 		}

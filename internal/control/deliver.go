@@ -49,5 +49,5 @@ func (s *session) copyRanges(ranges []packing.Range) error {
 	}
 	reply, err := s.caller.Call(event, files...)
 	reply.Close()
-	return err
+	return orClientLeft(err)
 }

@@ -110,7 +110,20 @@ func (s *session) close() {
 }
 
 func (s *session) send(event wire.Event, files ...*os.File) error {
-	return s.conn.Send(0, event, files...)
+	return orClientLeft(s.conn.Send(0, event, files...))
+}
+
+var errClientLeft = errors.New("the client has left")
+
+// orClientLeft marks an error of the connection that means a hang-up. A send may meet
+// that before the context has ended. The same errors from a store are the daemon's own.
+func orClientLeft(err error) error {
+	for _, hangUp := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.EPIPE, syscall.ECONNRESET, net.ErrClosed} {
+		if errors.Is(err, hangUp) {
+			return errkind.Mark(err, errClientLeft)
+		}
+	}
+	return err
 }
 
 func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
@@ -170,7 +183,7 @@ func (s *Server) logFailure(ctx context.Context, op, name string, err error) {
 
 // isClientsDoing reports whether the client asked for the wrong thing, or left.
 func isClientsDoing(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR)
+	return ctx.Err() != nil || errors.Is(err, errClientLeft) || errors.Is(err, fs.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR)
 }
 
 // readRequest checks who has connected before it reads anything.
@@ -185,7 +198,7 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 	}
 	message, err := session.conn.Receive()
 	if err != nil {
-		return err
+		return orClientLeft(err)
 	}
 	message.Close()
 	err = message.Decode(&session.Request)
@@ -237,13 +250,18 @@ func (s *Server) withSelection(ctx context.Context, session *session, use func(*
 	}
 	selection, err := s.options.Tree.Select(ctx, node, session.Names)
 	switch {
-	case errors.Is(err, tree.ErrUnreadable) || errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, tree.ErrUnreadable) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR):
 		return err // these name their file already
 	case errors.Is(err, tree.ErrNoTensors):
 		err = errkind.Mark(err, syscall.EISDIR)
 	case err == nil:
 		defer selection.Close()
-		err = use(selection)
+		if !session.Strings {
+			selection.SkipStrings("only NumPy on the CPU has strings")
+		}
+		if err = tree.CheckSkipped(selection.Skipped, selection.Warnings, len(selection.Tensors), false); err == nil {
+			err = use(selection)
+		}
 	}
 	if err != nil && name != "." {
 		return fmt.Errorf("%s: %w", name, err)

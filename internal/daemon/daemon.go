@@ -112,7 +112,7 @@ func (d *daemon) openSource(ctx context.Context, source stores.Location) (err er
 	if err != nil {
 		return err
 	}
-	d.tree = tree.New(d.catalog, root, tree.Options{Containers: d.opts.Containers, Status: d.statusJSON})
+	d.tree = tree.New(d.catalog, root, tree.Options{Containers: d.opts.Containers, Status: d.statusJSON, Log: d.log})
 	if root.Kind == remote.File {
 		d.fixed.File = path.Base(root.Path)
 		return d.tree.Root(ctx).(*tree.Container).Check(ctx)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"ndfs/format"
@@ -48,14 +49,19 @@ func Of(err error) Kind {
 }
 
 // Restore makes an error from the message and the name of the kind that another
-// process sent. An unknown name gives an error of no kind.
+// process sent. Each line of the message is an error of its own, as after errors.Join.
+// An unknown name gives an error of no kind.
 func Restore(message, name string) error {
+	var lines []error
+	for line := range strings.SplitSeq(message, "\n") {
+		lines = append(lines, errors.New(line))
+	}
 	for _, kind := range kinds {
 		if kind.Name == name {
-			return Mark(errors.New(message), kind.Sentinel)
+			return Mark(errors.Join(lines...), kind.Sentinel)
 		}
 	}
-	return errors.New(message)
+	return errors.Join(lines...)
 }
 
 // Mark returns an error with the message of err, which also wraps sentinel.

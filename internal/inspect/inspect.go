@@ -2,11 +2,12 @@
 //
 // It reads through views, in bounded memory and in parallel. Statistics are
 // computed in float64 over the finite values, and do not depend on the number of
-// processors. A complex number counts as its magnitude. Packed types are not
-// decoded, so they have no statistics.
+// processors. A complex number counts as its magnitude. Strings, and packed types
+// that the caller has not cast, have no statistics.
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,14 +28,27 @@ type Tensor struct {
 	Name   string
 	View   view.View
 	Locate view.Locator
+	// Sparse is the layout, if View is all of a sparse tensor.
+	Sparse string
+	// CastFrom is set if View is the cast of a quantized or packed tensor. A report
+	// has the type and size of that tensor.
+	CastFrom *view.View
 }
+
+// hasNumbers reports whether the elements can be read as numbers.
+func (t Tensor) hasNumbers() bool { return isInteger(t.View.DType()) || mayHoldNaN(t.View.DType()) }
+
+// StoredBytes returns the size that a report gives.
+func (t Tensor) StoredBytes() int64 { return cmp.Or(t.CastFrom, &t.View).Bytes() }
 
 // Report is what was found in one tensor.
 type Report struct {
-	Name       string      `json:"name"`
-	DType      string      `json:"dtype"`
-	Shape      []int64     `json:"shape"`
-	Bytes      int64       `json:"bytes"`
+	Name  string  `json:"name"`
+	DType string  `json:"dtype"`
+	Shape []int64 `json:"shape"`
+	Bytes int64   `json:"bytes"`
+	// Cast is the type whose values the figures are of, if that is not DType.
+	Cast       string      `json:"cast,omitempty"`
 	Statistics *Statistics `json:"statistics,omitempty"`
 	Histogram  *Histogram  `json:"histogram,omitempty"`
 	Corners    *Corners    `json:"corners,omitempty"`
@@ -112,10 +126,14 @@ func isInteger(dtype format.DType) bool {
 
 func newReport(t Tensor) Report {
 	dtype := t.View.DType()
-	return Report{
-		Name: t.Name, DType: dtype.String(), Shape: append([]int64{}, t.View.Shape()...), Bytes: t.View.Bytes(),
+	report := Report{
+		Name: t.Name, DType: dtype.String(), Shape: append([]int64{}, t.View.Shape()...), Bytes: t.StoredBytes(),
 		Magnitudes: dtype.Kind() == format.KindComplex,
 	}
+	if t.CastFrom != nil {
+		report.DType, report.Cast = t.CastFrom.DType().String(), report.DType
+	}
+	return report
 }
 
 // Describe returns a full report. It reads the tensor twice, because the histogram
@@ -123,10 +141,10 @@ func newReport(t Tensor) Report {
 // done since the last call.
 func Describe(ctx context.Context, t Tensor, progress func(fraction float64)) (Report, error) {
 	report := newReport(t)
-	if t.View.DType().Kind() == format.KindPacked {
+	if !t.hasNumbers() {
 		return report, nil
 	}
-	all, err := openSample(t, func(fraction float64) { progress(fraction / 2) })
+	all, err := openSample(ctx, t, func(fraction float64) { progress(fraction / 2) })
 	if err != nil {
 		return Report{}, err
 	}
@@ -169,11 +187,11 @@ func Survey(ctx context.Context, tensors []Tensor, progress func(bytes int64)) (
 }
 
 func (r *Report) measure(ctx context.Context, t Tensor, progress func(fraction float64)) error {
-	if t.View.DType().Kind() == format.KindPacked {
+	if !t.hasNumbers() {
 		progress(1)
 		return nil
 	}
-	all, err := openSample(t, progress)
+	all, err := openSample(ctx, t, progress)
 	if err == nil {
 		r.Statistics, _, err = all.statistics(ctx)
 	}

@@ -26,7 +26,7 @@ var nan, inf = float32(math.NaN()), float32(math.Inf(1))
 
 func stored(name string, dtype format.DType, data []byte, shape ...int64) Tensor {
 	t := &format.Tensor{Name: name, DType: dtype, Shape: shape, Data: format.Span{Length: int64(len(data))}}
-	return Tensor{name, view.Of(t), func(span format.Span) extent.Extent { return extent.Bytes(data[span.Offset:][:span.Length]) }}
+	return Tensor{Name: name, View: view.Of(t), Locate: func(span format.Span) extent.Extent { return extent.Bytes(data[span.Offset:][:span.Length]) }}
 }
 
 func ofFloats(name string, values []float32, shape ...int64) Tensor {
@@ -140,7 +140,7 @@ func TestJSON(t *testing.T) {
 		tensor Tensor
 		want   string
 	}{
-		{ofFloats("t", []float32{nan, -inf}, 2), `"float32","shape":[2],"bytes":8,"statistics":{"count":2,"nan":1,"inf":1,"min":null,"max":null,"mean":null,"std":null},` +
+		{ofFloats("t", []float32{nan, -inf}, 2), `"float32","shape":[2],"bytes":8,"statistics":{"count":2,"nan":1,"inf":1,"min":null,"max":null,"mean":null,"std":null,"first_nan":[0]},` +
 			`"corners":{"rows":[[]],"columns":[0,1],"values":[["nan","-inf"]]}}`},
 		{ofFloats("t", []float32{0.5}), `"float32","shape":[],"bytes":4,"statistics":{"count":1,"nan":0,"inf":0,"min":0.5,"max":0.5,"mean":0.5,"std":0},` +
 			`"histogram":{"edges":[0.5,0.5],"counts":[1]},"corners":{"rows":[[]],"columns":[0],"values":[[0.5]]}}`},

@@ -91,7 +91,8 @@ func kernelFirst(shape []int64) bool {
 // elements, and is drawn as a rectangle of pixels.
 type layout struct {
 	roles []role
-	shown []int64 // the length of each axis that is drawn, from its start
+	// Of each axis, the part that is drawn has the length shown, and begins at start.
+	start, shown []int64
 	// whole and drawn hold, for each role, the product of those axes' lengths.
 	whole, drawn  [roles]int64
 	rows, columns int64 // of tiles
@@ -106,7 +107,7 @@ type scaling struct {
 }
 
 func newLayout(shape []int64) layout {
-	l := layout{roles: rolesOf(shape), shown: slices.Clone(shape)}
+	l := layout{roles: rolesOf(shape), start: make([]int64, len(shape)), shown: slices.Clone(shape)}
 	limits := [roles]int64{gridDown: bankSide, gridAcross: bankSide, batch: batchSide * batchSide, down: math.MaxInt64, across: math.MaxInt64, channel: 3}
 	for r := range roles {
 		l.whole[r], l.drawn[r] = 1, 1
@@ -157,11 +158,20 @@ func (l *layout) fit() {
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }
 
+// include moves the part that is drawn as little as needed to hold the tile of an element.
+func (l *layout) include(index []int64) {
+	for axis, r := range l.roles {
+		if r != channel {
+			l.start[axis] = max(index[axis]-l.shown[axis]+1, 0)
+		}
+	}
+}
+
 // crop returns the view operation that selects the elements to draw.
 func (l *layout) crop() string {
 	subscripts := make([]string, len(l.shown))
 	for axis, length := range l.shown {
-		subscripts[axis] = fmt.Sprint(":", length)
+		subscripts[axis] = fmt.Sprintf("%d:%d", l.start[axis], l.start[axis]+length)
 	}
 	return strings.Join(subscripts, ",")
 }
@@ -172,8 +182,11 @@ func (l *layout) String() string {
 	if l.whole[channel] > 1 {
 		size += " in colour"
 	}
+	moved := slices.ContainsFunc(l.start, func(start int64) bool { return start > 0 })
 	part := func(r role) string {
-		if l.drawn[r] < l.whole[r] {
+		if l.drawn[r] < l.whole[r] && moved {
+			return fmt.Sprintf("%d of %d", l.drawn[r], l.whole[r])
+		} else if l.drawn[r] < l.whole[r] {
 			return fmt.Sprintf("the first %d of %d", l.drawn[r], l.whole[r])
 		}
 		return fmt.Sprint(l.whole[r])
@@ -183,6 +196,9 @@ func (l *layout) String() string {
 		size = fmt.Sprintf("%s tiles of %s", part(batch), size)
 	case l.tiles() > 1:
 		size = fmt.Sprintf("tiles of %s, in %s rows and %s columns", size, part(gridDown), part(gridAcross))
+	}
+	if moved {
+		size += ", from @" + l.crop()
 	}
 	if l.y.pool*l.x.pool > 1 {
 		size += fmt.Sprintf(", averaged in blocks of %d×%d", l.y.pool, l.x.pool)

@@ -65,22 +65,23 @@ func choosePalette(cells []float64, l *layout, dtype format.DType) palette {
 // of returns the colour of one value, or of three values taken as red, green and
 // blue.
 func (p palette) of(values []float64) color.RGBA {
+	switch {
+	case slices.ContainsFunc(values, math.IsNaN):
+		return nanColour
+	case slices.ContainsFunc(values, isInf):
+		return infColour
+	}
 	var rgb [3]uint8
 	for i := range rgb {
-		switch x := values[i%len(values)]; {
-		case math.IsNaN(x):
-			return nanColour
-		case math.IsInf(x, 0):
-			return infColour
-		default:
-			position := p.fraction(x) * float64(len(p.stops)-1)
-			stop := min(int(position), len(p.stops)-2)
-			from, to := p.stops[stop][i], p.stops[stop+1][i]
-			rgb[i] = uint8(from + (to-from)*(position-float64(stop)) + 0.5)
-		}
+		position := p.fraction(values[i%len(values)]) * float64(len(p.stops)-1)
+		stop := min(int(position), len(p.stops)-2)
+		from, to := p.stops[stop][i], p.stops[stop+1][i]
+		rgb[i] = uint8(from + (to-from)*(position-float64(stop)) + 0.5)
 	}
 	return color.RGBA{rgb[0], rgb[1], rgb[2], 0xff}
 }
+
+func isInf(x float64) bool { return math.IsInf(x, 0) }
 
 // fraction returns where x lies on the scale, from 0 to 1.
 func (p palette) fraction(x float64) float64 {
@@ -99,7 +100,7 @@ func (p palette) legend(cells []float64) string {
 	if slices.ContainsFunc(cells, math.IsNaN) {
 		text += "; NaN is magenta"
 	}
-	if slices.ContainsFunc(cells, func(x float64) bool { return math.IsInf(x, 0) }) {
+	if slices.ContainsFunc(cells, isInf) {
 		text += "; infinity is green"
 	}
 	return text

@@ -7,9 +7,10 @@ import (
 	"image"
 	"image/color"
 	"image/draw"
+	"math"
 	"slices"
 
-	"ndfs/format"
+	"ndfs/internal/text"
 )
 
 // Picture is a drawing of a tensor.
@@ -20,19 +21,28 @@ type Picture struct {
 }
 
 // Draw shows a tensor as an image, as a grid of images or filters, or as a heat
-// map, depending on its shape. It calls progress with the fraction of the work
+// map, depending on its shape. If only some tiles fit, they include the first NaN. It calls progress with the fraction of the work
 // done since the last call.
 func Draw(ctx context.Context, t Tensor, progress func(fraction float64)) (Picture, error) {
 	v := t.View
-	if v.DType().Kind() == format.KindPacked {
-		return Picture{}, fmt.Errorf("cannot draw %s, which ndfs does not decode", v.DType())
+	if !t.hasNumbers() {
+		return Picture{}, fmt.Errorf("cannot draw %s, which ndfs does not read as numbers", v.DType())
 	}
 	if v.Bytes() == 0 {
 		return Picture{}, errors.New("cannot draw a tensor that has no elements")
 	}
 	l := newLayout(v.Shape())
+	var nan []int64
+	var err error
+	if mayHoldNaN(v.DType()) {
+		if nan, err = firstNaN(ctx, t); err != nil {
+			return Picture{}, err
+		}
+	}
+	if nan != nil {
+		l.include(nan)
+	}
 	if len(l.shown) > 0 {
-		var err error
 		if v, err = v.Apply(l.crop()); err != nil {
 			return Picture{}, err
 		}
@@ -46,8 +56,13 @@ func Draw(ctx context.Context, t Tensor, progress func(fraction float64)) (Pictu
 		return Picture{}, err
 	}
 	cells := c.means()
+	var found string
+	if nan != nil {
+		cells[c.cellOf(&l, nan)] = math.NaN() // it may be in a channel that is not drawn
+		found = "; the first NaN is at " + text.Index(nan)
+	}
 	colours := choosePalette(cells, &l, v.DType())
-	return Picture{l.paint(cells, colours), l.String() + "; " + colours.legend(cells)}, nil
+	return Picture{l.paint(cells, colours), l.String() + found + "; " + colours.legend(cells)}, nil
 }
 
 // canvas averages elements into cells, ordered by tile, row, column and channel.
@@ -60,6 +75,7 @@ type canvas struct {
 }
 
 type canvasAxis struct {
+	number               int // in the tensor
 	length, pool, stride int64
 	index                int64 // of the next element
 }
@@ -76,7 +92,7 @@ func newCanvas(l *layout) *canvas {
 	pools := [roles]int64{down: l.y.pool, across: l.x.pool}
 	for axis, r := range slices.Backward(l.roles) {
 		if length := l.shown[axis]; length > 1 {
-			c.axes = append(c.axes, canvasAxis{length: length, pool: max(pools[r], 1), stride: strides[r]})
+			c.axes = append(c.axes, canvasAxis{number: axis, length: length, pool: max(pools[r], 1), stride: strides[r]})
 			strides[r] *= length
 		}
 	}
@@ -100,6 +116,9 @@ func (c *canvas) add(values []float64) {
 			for _, x := range values[:n] {
 				sum += x * c.weight
 			}
+			if math.IsNaN(sum) && !math.IsNaN(c.sums[cell]) && !slices.ContainsFunc(values[:n], math.IsNaN) {
+				sum = math.Inf(1) // infinities of both signs have met
+			}
 			c.sums[cell] = sum
 			c.weights[cell] += float64(n) * c.weight
 			values, inner.index, cell = values[n:], inner.index+n, cell+inner.stride
@@ -109,6 +128,17 @@ func (c *canvas) add(values []float64) {
 			c.axes[i+1].index++
 		}
 	}
+}
+
+// cellOf returns the cell of an element of the tensor, or for a channel that is not
+// drawn, that of the last one that is.
+func (c *canvas) cellOf(l *layout, index []int64) (cell int64) {
+	for _, a := range c.axes {
+		if a.length > 1 {
+			cell += min(index[a.number]-l.start[a.number], a.length-1) / a.pool * a.stride
+		}
+	}
+	return cell
 }
 
 func (c *canvas) means() []float64 {
@@ -127,8 +157,10 @@ func (l *layout) paint(cells []float64, colours palette) *image.RGBA {
 	picture := image.NewRGBA(image.Rect(0, 0, columns*pitch.X+gap, int(l.rows)*pitch.Y+gap))
 	draw.Draw(picture, picture.Rect, image.NewUniform(background), image.Point{}, draw.Src)
 	channels := int(l.drawn[channel])
+	var nans, infs []image.Rectangle
 	for i := range len(cells) / channels {
-		tile, colour := i/(width*height), colours.of(cells[i*channels:][:channels])
+		values := cells[i*channels:][:channels]
+		tile, colour := i/(width*height), colours.of(values)
 		left := gap + tile%columns*pitch.X + i%width*zoom.X
 		top := gap + tile/columns*pitch.Y + i/width%height*zoom.Y
 		for y := range zoom.Y {
@@ -136,6 +168,13 @@ func (l *layout) paint(cells []float64, colours palette) *image.RGBA {
 				picture.SetRGBA(left+x, top+y, colour)
 			}
 		}
+		if cell := image.Rect(left, top, left+zoom.X, top+zoom.Y); slices.ContainsFunc(values, math.IsNaN) {
+			nans = append(nans, cell)
+		} else if slices.ContainsFunc(values, isInf) {
+			infs = append(infs, cell)
+		}
 	}
+	mark(picture, infs, infColour)
+	mark(picture, nans, nanColour)
 	return picture
 }

@@ -21,6 +21,8 @@ type Statistics struct {
 	Max   Number `json:"max"`
 	Mean  Number `json:"mean"`
 	Std   Number `json:"std"`
+	// FirstNaN is an index, and nil if NaN is 0.
+	FirstNaN []int64 `json:"first_nan,omitzero"`
 }
 
 // sample is the elements of a tensor, in no particular order. The implicit zeros
@@ -29,14 +31,28 @@ type sample struct {
 	Tensor // the elements that must be read
 	floats
 	zeros int64 // the number of implicit zeros
+	whole Tensor
 }
 
-func openSample(t Tensor, progress func(fraction float64)) (s sample, err error) {
-	if stored, applyErr := t.View.Apply("values"); applyErr == nil && stored.Bytes() <= t.View.Bytes() {
-		s.zeros = (t.View.Bytes() - stored.Bytes()) / stored.DType().Size()
-		t.View = stored
+// storedValues returns the @values of a sparse tensor if each is an element of its own.
+// Otherwise it returns the tensor's view, and false.
+func storedValues(ctx context.Context, t Tensor) (view.View, bool, error) {
+	stored, notSparse := t.View.Apply("values")
+	if notSparse == nil && stored.Bytes() <= t.View.Bytes() {
+		if repeats, err := t.View.MayRepeat(ctx, t.Locate); !repeats || err != nil {
+			return stored, true, err
+		}
 	}
-	t.View = t.View.InStoredOrder()
+	return t.View, false, nil
+}
+
+func openSample(ctx context.Context, t Tensor, progress func(fraction float64)) (s sample, err error) {
+	stored, _, err := storedValues(ctx, t)
+	if err != nil {
+		return s, err
+	}
+	s.whole, s.zeros = t, (t.View.Bytes()-stored.Bytes())/stored.DType().Size()
+	t.View = stored.InStoredOrder()
 	s.Tensor = t
 	s.floats, err = openFloats(t.View, t.Locate, progress)
 	return s, err
@@ -48,6 +64,12 @@ func (s sample) statistics(ctx context.Context) (*Statistics, moments, error) {
 		return nil, m, err
 	}
 	stats := &Statistics{Count: s.count() + s.zeros, NaN: m.nan, Inf: m.inf}
+	if m.nan > 0 {
+		var err error
+		if stats.FirstNaN, err = firstNaN(ctx, s.whole); err != nil {
+			return nil, m, err
+		}
+	}
 	if m.finite == 0 {
 		return stats, m, nil
 	}

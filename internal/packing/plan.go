@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 
+	"ndfs/format"
 	"ndfs/internal/tree"
 	"ndfs/internal/view"
 	"ndfs/internal/wire"
@@ -27,10 +28,15 @@ type Plan struct {
 // NewPlan lists a selection, which must stay open while the plan is in use.
 func NewPlan(selection *tree.Selection) *Plan {
 	p := &Plan{selection: selection, Listing: wire.Listing{Named: selection.Named, Tensors: make([]wire.Tensor, len(selection.Tensors))}}
+	p.Skipped, p.Warnings = selection.Skipped, selection.Warnings
 	firsts := make(map[string]int, len(selection.Tensors))
 	for i, t := range selection.Tensors {
 		dtype, shape := t.View.Array()
 		p.Tensors[i] = wire.Tensor{Name: []byte(t.Name), DType: dtype.String(), Shape: append([]int64{}, shape...)}
+		p.Tensors[i].Strings = t.View.DType().Kind() == format.KindString
+		if q := t.View.Quantization(); q != nil {
+			p.Tensors[i].Quantization = q.Scheme
+		}
 		if first, tied := firsts[t.Identity]; tied {
 			p.Tensors[i].SameAs = &first
 		} else {

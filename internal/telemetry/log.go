@@ -4,12 +4,16 @@ package telemetry
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"log/syslog"
 	"os"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
+
+	"ndfs/internal/text"
 )
 
 // LogOptions say where the log goes: to Handler or File if one is set, else to
@@ -34,7 +38,7 @@ func NewLog(opts LogOptions) (*slog.Logger, *Problems, error) {
 }
 
 func newHandler(opts LogOptions) (slog.Handler, error) {
-	text := &slog.HandlerOptions{Level: opts.Level}
+	options := &slog.HandlerOptions{Level: opts.Level}
 	switch {
 	case opts.Handler != nil:
 		return opts.Handler, nil
@@ -47,12 +51,20 @@ func newHandler(opts LogOptions) (slog.Handler, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the log file: %w", err)
 		}
-		return slog.NewTextHandler(file, text), nil
+		return slog.NewTextHandler(escaping{file}, options), nil
 	case opts.Background:
 		sink := new(syslogSink)
-		return syslogHandler{slog.NewTextHandler(sink, text), sink}, nil
+		return syslogHandler{slog.NewTextHandler(escaping{sink}, options), sink}, nil
 	}
-	return slog.NewTextHandler(os.Stderr, text), nil
+	return slog.NewTextHandler(escaping{os.Stderr}, options), nil
+}
+
+// escaping takes a whole line at each Write. slog's own quoting lets DEL through.
+type escaping struct{ io.Writer }
+
+func (w escaping) Write(line []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, text.Escape(strings.TrimSuffix(string(line), "\n"))+"\n")
+	return len(line), err
 }
 
 // syslogHandler tells its sink each record's level before the text arrives.

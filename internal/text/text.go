@@ -2,10 +2,14 @@
 package text
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 )
+
+// Index returns a shape or a position as text such as "[2, 3]".
+func Index(numbers []int64) string { return strings.ReplaceAll(fmt.Sprint(numbers), " ", ", ") }
 
 // Size returns text such as "1.1 MiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
@@ -18,8 +22,11 @@ func Count(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
-// Alternatives returns text such as "a, b or c". There must be at least two items.
+// Alternatives returns text such as "a, b or c".
 func Alternatives(items []string) string {
 	last := len(items) - 1
+	if last < 1 {
+		return strings.Join(items, "")
+	}
 	return strings.Join(items[:last], ", ") + " or " + items[last]
 }

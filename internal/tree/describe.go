@@ -123,10 +123,14 @@ func (s *Selection) Describe(file string) Description {
 	d := newDescription(s.Format)
 	d.Named, d.Skipped, d.Warnings = s.Named, s.Skipped, s.Warnings
 	for _, t := range s.Tensors {
-		d.Tensors = append(d.Tensors, DescribedTensor{
+		described := DescribedTensor{
 			Name: t.Name, File: file, DType: t.View.DType().String(), Shape: t.View.Shape(), Bytes: t.View.Bytes(),
 			Quantization: describeQuantization(t.View.Quantization()), Placement: t.Placement,
-		})
+		}
+		if t.Sparse != nil {
+			described.Sparse = t.Sparse.Format()
+		}
+		d.Tensors = append(d.Tensors, described)
 	}
 	return d
 }

@@ -13,16 +13,21 @@ import (
 // python/ndfs/_losses.py follows the same rules as this file, since a client may have
 // only index.json to go by.
 
-// CheckSkipped refuses to take tensors in place of their container if one was skipped,
-// and either strict is set or none is left.
-func CheckSkipped(skipped []format.Skipped, left int, strict bool) error {
+// CheckSkipped refuses to take the tensors that are left in place of their container.
+// If there are none, it does so for a skipped tensor or a warning, which then says where
+// the weights are. Otherwise it does so only if strict is set and a tensor was skipped.
+func CheckSkipped(skipped []format.Skipped, warnings []format.Warning, left int, strict bool) error {
 	lost := slices.DeleteFunc(slices.Clone(skipped), func(s format.Skipped) bool { return s.NoTensor })
-	if len(lost) == 0 || left > 0 && !strict {
+	var message string
+	switch {
+	case len(lost) > 0 && left == 0:
+		message = fmt.Sprintf("no tensor is left, because ndfs cannot read %q%s: %s", lost[0].Name, andMore(len(lost)-1), lost[0].Reason)
+	case len(lost) > 0 && strict:
+		message = fmt.Sprintf("ndfs cannot read %q%s: %s", lost[0].Name, andMore(len(lost)-1), lost[0].Reason)
+	case len(warnings) > 0 && left == 0:
+		message = fmt.Sprintf("it has no tensor to give, and there is a warning about %q%s: %s", warnings[0].Name, andMore(len(warnings)-1), warnings[0].Reason)
+	default:
 		return nil
-	}
-	message := fmt.Sprintf("ndfs cannot read %q%s: %s", lost[0].Name, andMore(len(lost)-1), lost[0].Reason)
-	if left == 0 {
-		message = "no tensor is left, because " + message
 	}
 	return errkind.Mark(errors.New(message), format.ErrUnsupported)
 }
@@ -34,41 +39,34 @@ func andMore(n int) string {
 	return fmt.Sprintf(" (and %d more)", n)
 }
 
-// Losses returns a line for each thing that a copy of the described tensors lacks.
+// Losses says what a copy of the described tensors lacks. It has a line for each skipped
+// entry, and one for all the warnings that have the same reason.
 func (d *Description) Losses() (lines []string) {
 	for _, s := range d.Skipped {
 		lines = append(lines, fmt.Sprintf("leaving out %q: %s", s.Name, text.Escape(s.Reason)))
 	}
-	for _, w := range d.copyWarnings() {
-		lines = append(lines, fmt.Sprintf("%q: %s", w.Name, text.Escape(w.Reason)))
+	warnings, alike := d.copyWarnings(), make(map[string]int)
+	for _, w := range warnings {
+		alike[w.Reason]++
+	}
+	for _, w := range warnings {
+		if n := alike[w.Reason]; n > 0 {
+			lines, alike[w.Reason] = append(lines, fmt.Sprintf("%q%s: %s", w.Name, andMore(n-1), text.Escape(w.Reason))), 0
+		}
 	}
 	return lines
 }
 
-// copyWarnings returns the container's warnings, and those that apply once its tensors
-// are apart from index.json. A model may have hundreds of one kind, so they share a warning.
+// copyWarnings returns the container's warnings, and one for each tensor whose integers
+// would be copied without their scale.
 func (d *Description) copyWarnings() []format.Warning {
-	var quantized, shards []string
+	warnings := slices.Clone(d.Warnings)
 	for _, t := range d.Tensors {
 		if t.Quantization != nil {
-			quantized = append(quantized, t.Name)
-		}
-		if t.Placement != nil {
-			shards = append(shards, t.Name)
+			warnings = append(warnings, format.Warning{Name: t.Name, Reason: "quantized, and given as the stored integers, without their scale; " +
+				"NAME@float32.npy and .ndfs/as@float32.safetensors have the real values"})
 		}
 	}
-	warnings := slices.Clone(d.Warnings)
-	add := func(names []string, one, advice string) {
-		if len(names) > 1 {
-			one += fmt.Sprintf(" (as for %s)", text.Count(len(names)-1, "other tensor"))
-		}
-		if len(names) > 0 {
-			warnings = append(warnings, format.Warning{Name: names[0], Reason: one + "; " + advice})
-		}
-	}
-	add(quantized, "it is quantized, and these are its stored integers, without their scale",
-		"NAME@float32.npy and .ndfs/as@float32.safetensors have the real values")
-	add(shards, "it is one rank's shard of a DTensor, and not the whole", "`ndfs ls` gives the whole shape")
 	return warnings
 }
 

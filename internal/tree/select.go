@@ -31,7 +31,8 @@ type Selection struct {
 	Whole    bool
 	Metadata json.RawMessage
 	Tensors  []Selected
-	// Skipped and Warnings are the container's. They are set only if Whole is true.
+	// Skipped and Warnings are the container's. If Whole is false, there are only the
+	// warnings about the selected tensors.
 	Skipped  []format.Skipped
 	Warnings []format.Warning
 	Locate   view.Locator
@@ -50,9 +51,10 @@ type Selected struct {
 	// Identity is equal for two tensors of a container exactly when they are tied (they
 	// share their stored bytes) and have the same operations.
 	Identity string
-	// Placement and Sparse are those of the stored tensor.
+	// Placement is that of the stored tensor.
 	Placement *format.Placement
-	Sparse    *format.Sparse
+	// Sparse is set if the view is all of a sparse tensor.
+	Sparse *format.Sparse
 }
 
 // Contents returns the selection as the input of a conversion.
@@ -64,10 +66,30 @@ func (s *Selection) Contents() export.Contents {
 	return contents
 }
 
+// SkipStrings moves the arrays of strings in a whole container to Skipped, for a reader
+// that has no such type.
+func (s *Selection) SkipStrings(why string) {
+	if !s.Whole {
+		return
+	}
+	s.Skipped = slices.Clip(s.Skipped) // it is the index's
+	s.Tensors = slices.DeleteFunc(s.Tensors, func(t Selected) bool {
+		isStrings := t.View.DType().Kind() == format.KindString
+		if isStrings {
+			s.Skipped = append(s.Skipped, format.Skipped{Name: t.Name, Reason: why, NoTensor: true})
+		}
+		return isStrings
+	})
+}
+
 // Select returns the tensors of a node. For a container, each name has the form
 // STEM[@OP]…, and nil selects all tensors. A tensor's file gives that one tensor. Any
-// other file is parsed as a container.
+// other file is parsed as a container, and a folder stands for its checkpoint.
 func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selection, error) {
+	node, err := CheckpointOf(ctx, node)
+	if err != nil {
+		return nil, err
+	}
 	switch node := AsContainer(node).(type) {
 	case *Container:
 		current, err := node.contents(ctx)
@@ -128,8 +150,15 @@ func (t *tensors) selectOnly(wanted []tensorView) *Selection {
 	reader := t.index.Open()
 	s := t.newSelection(reader.Locate)
 	s.Check, s.Close = reader.Check, reader.Close
+	names := make(map[string]bool)
 	for _, c := range wanted {
 		s.Tensors = append(s.Tensors, t.selected(c))
+		names[t.index.Tensors[c.position].Name] = true
+	}
+	for _, w := range t.index.Warnings {
+		if names[w.Name] {
+			s.Warnings = append(s.Warnings, w)
+		}
 	}
 	return s
 }
@@ -142,7 +171,11 @@ func (t *tensors) selected(c tensorView) Selected {
 	if c.ops != "" {
 		identity += "@" + c.ops
 	}
-	return Selected{tensor.Name, c.view, identity, tensor.Placement, tensor.Sparse}
+	s := Selected{Name: tensor.Name, View: c.view, Identity: identity, Placement: tensor.Placement}
+	if c.ops == "" {
+		s.Sparse = tensor.Sparse
+	}
+	return s
 }
 
 // sameBytes reports whether two tensors read the same stored bytes in the same way.

@@ -79,7 +79,7 @@ func (t *tensors) find(spec, fullName string) (tensorView, error) {
 	stem, ops, hasOps := strings.Cut(spec, "@")
 	position, ok := t.stems.positions[stem]
 	if !ok {
-		return tensorView{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q", t.container.urlOf(fullName), stem))
+		return tensorView{}, notFound(fmt.Sprintf("%s: no tensor has the stem %q%s", t.container.urlOf(fullName), stem, t.adviceFor(stem)))
 	}
 	found := t.wholeView(position)
 	if !hasOps {
@@ -93,6 +93,21 @@ func (t *tensors) find(spec, fullName string) (tensorView, error) {
 		}
 	}
 	return found, nil
+}
+
+// adviceFor says what may have been meant by a stem that no tensor has.
+func (t *tensors) adviceFor(stem string) string {
+	for _, meant := range []string{escape(stem), strings.TrimSuffix(stem, listedEnding)} {
+		if _, ok := t.stems.positions[meant]; ok {
+			return fmt.Sprintf(", but one has %q", meant)
+		}
+	}
+	for _, skipped := range t.index.Skipped {
+		if escape(skipped.Name) == stem {
+			return fmt.Sprintf(", because that entry is skipped (%s)", skipped.Reason)
+		}
+	}
+	return " (`ndfs ls` of the container lists its tensors)"
 }
 
 func (t *tensors) file(name string, c tensorView, encoding view.Encoding) (Node, error) {

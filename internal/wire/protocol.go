@@ -21,8 +21,11 @@ package wire
 import (
 	"errors"
 	"io/fs"
+	"strings"
 
+	"ndfs/format"
 	"ndfs/internal/errkind"
+	"ndfs/internal/text"
 )
 
 // Version changes whenever an old peer would misread a message.
@@ -51,10 +54,13 @@ type Request struct {
 	// Device is the UUID of a GPU.
 	Device string `json:"device,omitempty"`
 	Verify bool   `json:"verify"`
+	// Strings is true if the client can use arrays of strings. Otherwise they are skipped.
+	Strings bool `json:"strings,omitempty"`
 }
 
 // Failure is an error in a message. The zero value means no error.
 type Failure struct {
+	// Message is escaped, and has a line for each error if there are several.
 	Message string `json:"error,omitempty"`
 	// Kind and Errno come from package errkind.
 	Kind  string `json:"kind,omitempty"`
@@ -69,7 +75,7 @@ func FailureOf(err error) Failure {
 		return Failure{}
 	}
 	kind := errkind.Of(err)
-	return Failure{err.Error(), kind.Name, int(kind.Errno), errors.Is(err, fs.ErrNotExist)}
+	return Failure{strings.Join(text.ErrorLines(err), "\n"), kind.Name, int(kind.Errno), errors.Is(err, fs.ErrNotExist)}
 }
 
 // Err decodes the error. It has the message and the kind of the original.
@@ -99,6 +105,10 @@ type Event struct {
 type Listing struct {
 	Named   bool     `json:"named"`
 	Tensors []Tensor `json:"tensors"`
+	// Skipped and Warnings are as in index.json, and may be null.
+	// A daemon that is older than them sends neither key.
+	Skipped  []format.Skipped `json:"skipped"`
+	Warnings []format.Warning `json:"warnings"`
 	// Bytes is the size of a GPU allocation.
 	Bytes int64 `json:"bytes,omitempty"`
 }
@@ -114,6 +124,10 @@ type Tensor struct {
 	Mapping *int    `json:"mapping,omitempty"`
 	At      int64   `json:"at"`
 	Strides []int64 `json:"strides,omitempty"`
+	// Quantization is the scheme, if the elements are integers that stand for real numbers.
+	Quantization string `json:"quantization,omitempty"`
+	// Strings is true if the elements are characters, and the last axis runs along a string.
+	Strings bool `json:"strings,omitempty"`
 }
 
 // Progress counts the bytes of an upload, or of the comparison after it.

@@ -30,6 +30,8 @@ class Tensor:
     offset: int = 0
     # In elements. None means C order.
     strides: list[int] | None = None
+    # Whether the elements are characters, with a string along the last axis.
+    strings: bool = False
 
     @property
     def size(self) -> int:
@@ -105,6 +107,7 @@ class Framework:
         if name not in ("numpy", "torch"):
             raise ValueError(f'framework is "numpy" or "torch", not {name!r}')
         self.torch: Any = importlib.import_module("torch") if name == "torch" else None
+        self.has_strings = not self.torch and not on_gpu
         if self.torch and on_gpu and not self.torch.cuda.is_available():
             raise Error(
                 "torch cannot use a GPU here: it was built without CUDA, or finds no driver or device"
@@ -113,6 +116,8 @@ class Framework:
     def array(self, tensor: Tensor, writable: bool) -> Any:
         dtype = tensor.dtype.carrier if self.torch else tensor.dtype
         array: Any
+        if tensor.strings and not self.has_strings:
+            raise Error(f"tensor {tensor.name!r} holds strings, which only NumPy on the CPU has")
         if isinstance(tensor.memory, DeviceMemory):
             array = DeviceArray(tensor.memory, tensor.offset, dtype, tensor.shape)
             return self._retyped(self.torch.from_dlpack(array), tensor.dtype) if self.torch else array
@@ -120,6 +125,8 @@ class Framework:
         array = numpy.ndarray(tensor.shape, dtype.to_numpy(), tensor.memory, tensor.offset, strides)
         if self.torch:
             return self._retyped(self.torch.from_numpy(array), tensor.dtype)
+        if tensor.strings:
+            array = _as_strings(array)
         if not writable:
             array.flags.writeable = False
         return array
@@ -128,6 +135,15 @@ class Framework:
         if not hasattr(self.torch, dtype.name):
             raise Error(f"torch {self.torch.__version__} has no {dtype.name}")
         return tensor if dtype.in_numpy else tensor.view(getattr(self.torch, dtype.name))
+
+
+def _as_strings(characters: NDArray[Any]) -> NDArray[Any]:
+    letter, length = "S" if characters.itemsize == 1 else "<U", characters.shape[-1]
+    if characters.size == 0:
+        return numpy.zeros(characters.shape[:-1], f"{letter}{length}")
+    if characters.strides[-1] != characters.itemsize:
+        characters = characters.copy()
+    return characters.view(f"{letter}{length}")[..., 0]
 
 
 def is_torch(array: object) -> bool:

@@ -12,12 +12,13 @@ from ._arrays import Tensor, give_memory
 from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
+from ._losses import Losses
 from ._memory import NOTHING, map_file
 from ._wire import VERSION, Connection, Message
 from ._workers import copiers
 
 
-def _ask(connection: Connection, op: str, path: bytes, names: list[str] | None, **more: str) -> None:
+def _ask(connection: Connection, op: str, path: bytes, names: list[str] | None, **more: object) -> None:
     connection.send(
         {"version": VERSION, "op": op, "path": base64.b64encode(path).decode(), "names": names, **more}
     )
@@ -27,18 +28,25 @@ def _describe(entry: dict[str, Any]) -> Tensor:
     if entry["dtype"] not in DTYPES:
         raise Error(f"this client is older than the daemon, and does not know the type {entry['dtype']}")
     name = base64.b64decode(entry["name"]).decode(errors="surrogateescape")
-    return Tensor(name, DTYPES[entry["dtype"]], tuple(entry["shape"]), entry.get("same_as"))
+    dtype, shape = DTYPES[entry["dtype"]], tuple(entry["shape"])
+    return Tensor(name, dtype, shape, entry.get("same_as"), strings="strings" in entry)
+
+
+def _tensors_of(listing: dict[str, Any], losses: Losses) -> list[Tensor]:
+    tensors = [_describe(entry) for entry in listing["tensors"]]
+    losses.check(listing, [tensor.name for tensor in tensors])
+    return tensors
 
 
 def attach(
-    connection: Connection, path: bytes, names: list[str] | None, device: Device
+    connection: Connection, path: bytes, names: list[str] | None, device: Device, losses: Losses
 ) -> tuple[bool, list[Tensor]]:
     """Map the daemon's copy on a GPU. The connection is the lease, and closes with the mapping."""
     try:
         _ask(connection, "attach", path, names, device=device.uuid)
         with connection.receive() as message:
             listing = message.body["listing"]
-            tensors = [_describe(entry) for entry in listing["tensors"]]
+            tensors = _tensors_of(listing, losses)
             memory = device.attach(message.descriptors[0], listing["bytes"], connection.close)
     except BaseException:
         connection.close()
@@ -53,15 +61,17 @@ def read(
     path: bytes,
     names: list[str] | None,
     device: Device | None,
+    losses: Losses,
     *,
     share: bool,
     copy_on_write: bool,
+    strings: bool,
 ) -> tuple[bool, list[Tensor]]:
     """Map what is to be shared and can be, and copy the rest."""
     with contextlib.closing(connection):
-        _ask(connection, "share" if share else "load", path, names)
+        _ask(connection, "share" if share else "load", path, names, strings=strings)
         listing, mappings = _receive_listing(connection, copy_on_write)
-        tensors = [_describe(entry) for entry in listing["tensors"]]
+        tensors = _tensors_of(listing, losses)
         copied: list[tuple[int, Tensor]] = []
         for tensor, entry in zip(tensors, listing["tensors"], strict=True):
             if tensor.same_as is not None:

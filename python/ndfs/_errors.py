@@ -5,7 +5,19 @@ _KINDS: dict[int | None, str] = {
     errno.ESTALE: "changed",
     errno.ENOENT: "not_found",
     errno.EACCES: "permission",
+    errno.EISDIR: "directory",
 }
+
+
+def escape(text: str) -> str:
+    """Spell out what could command a terminal, as the ndfs command does."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class CheckpointWarning(UserWarning):
+    """The result of `load` or `share` lacks something of its checkpoint."""
+
+    __module__ = "ndfs"
 
 
 class Error(OSError):
@@ -18,9 +30,9 @@ class Error(OSError):
         "permission"   EACCES  the store or the daemon refuses this user
         "unavailable"  EIO     the store did not answer: try again later
         "corrupt"      EIO     the file is damaged or cut short
-        "unsupported"  EIO     ndfs does not read such a file
+        "unsupported"  EIO     ndfs does not read such a file, or a tensor in it that is needed
         "limit"        EIO     the file is over one of the limits of ndfs
-        "directory"    EISDIR  the path is a directory, and not a container
+        "directory"    EISDIR  the path is a folder with no checkpoint, or with several
 
     For any other failure `kind` is None.
     """
@@ -28,5 +40,12 @@ class Error(OSError):
     __module__ = "ndfs"
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*args)
+        super().__init__(*(escape(arg) if isinstance(arg, str) else arg for arg in args))
         self.kind: str | None = _KINDS.get(self.errno)
+
+
+def failure(kind: str, message: str) -> Error:
+    """Return an error of one of the kinds that have EIO."""
+    error = Error(errno.EIO, message)
+    error.kind = kind
+    return error

@@ -17,44 +17,98 @@ from ._arrays import Tensor, give_memory
 from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
+from ._losses import Losses
 from ._workers import copiers
 
 _NPY_PREAMBLE = struct.Struct("<8xH")
 _REPLACED = "it was replaced while it was read"
+_STRING_TYPES = ("bytes", "str")
 
 
-def read(path: str, names: list[str] | None, device: Device | None) -> tuple[bool, list[Tensor]]:
+def read(
+    path: str, names: list[str] | None, device: Device | None, losses: Losses, strings: bool
+) -> tuple[bool, list[Tensor]]:
+    parent, file = os.path.split(path)
+    if os.path.isfile(parent):
+        path = f"{_directory_of(parent)}/{file}"
     if not os.path.exists(path):
         raise Error(errno.ENOENT, f"{path} does not exist: `ndfs cat` of it says why")
-    if not os.path.isdir(path):
+    if "user.ndfs.dtype" in os.listxattr(path):
         if names is not None:
             raise Error(f"{path} is one tensor, and names select from a container")
         path, file = os.path.split(os.path.realpath(path))
         names = [file.rpartition(".")[0]]
-    return _Container(path).read(names, device)
+    return _Container(_directory_of(path)).read(names, device, losses, strings)
+
+
+def _directory_of(path: str) -> str:
+    """Return the directory of tensors that a plain file, a folder or a container stands for."""
+    if not os.path.isdir(path):
+        beside = f"{os.path.realpath(path)}.d"
+        if not os.path.exists(f"{beside}/.ndfs") or _is_folder(beside):
+            raise Error(f"{path} cannot be read as a container through the mount: `ndfs ls` of it says why")
+        return beside
+    if not _is_folder(path):
+        return path
+    if not os.path.isdir(checkpoint := f"{path}/.ndfs/checkpoint"):
+        raise Error(
+            errno.EISDIR, f"{path} is a folder with no container, or with several: `ndfs ls` lists them"
+        )
+    return checkpoint
+
+
+def _is_folder(directory: str) -> bool:
+    # The root of a mount of one container has .ndfs/files too.
+    files, index, error = (f"{directory}/.ndfs/{name}" for name in ("files", "index.json", "error"))
+    return os.path.isdir(files) and not os.path.exists(index) and not os.path.exists(error)
+
+
+def _listing_of(index: dict[str, Any], names: list[str] | None, strings: bool) -> dict[str, Any]:
+    """Return what the daemon would list. Each entry gains "view", its file's name without .npy."""
+    entries = [{**entry, "view": entry["file"].removesuffix(".npy")} for entry in index["tensors"]]
+    if names is None:
+        dropped = [] if strings else [entry for entry in entries if entry["dtype"] in _STRING_TYPES]
+        reason = {"reason": "only NumPy on the CPU has strings", "no_tensor": True}
+        skipped = index["skipped"] + [{"name": entry["name"], **reason} for entry in dropped]
+        kept = [entry for entry in entries if strings or entry["dtype"] not in _STRING_TYPES]
+        return {**index, "skipped": skipped, "tensors": kept}
+    by_stem, chosen = {entry["view"]: entry for entry in entries}, []
+    for name in names:
+        stem, *operations = name.split("@")
+        if stem not in by_stem or "/" in name:
+            raise KeyError(name)
+        chosen.append({**by_stem[stem], "view": name})
+        if any(operation in DTYPES for operation in operations):
+            chosen[-1]["quantization"] = None  # a cast gives the real values
+    stored = {entry["name"] for entry in chosen}
+    warnings = [warning for warning in index.get("warnings", ()) if warning["name"] in stored]
+    return {"skipped": [], "warnings": warnings, "tensors": chosen}
 
 
 class _Container:
     def __init__(self, path: str) -> None:
         self._path = path
 
-    def read(self, names: list[str] | None, device: Device | None) -> tuple[bool, list[Tensor]]:
+    def read(
+        self, names: list[str] | None, device: Device | None, losses: Losses, strings: bool
+    ) -> tuple[bool, list[Tensor]]:
         version, index = self._index()
-        entries = {entry["file"].removesuffix(".npy"): entry for entry in index["tensors"]}
-        stems = {entry["name"]: stem for stem, entry in reversed(entries.items())}
-        wanted = list(entries) if names is None else names
+        try:
+            listing = _listing_of(index, names, strings)
+        except KeyError as missing:
+            raise Error(errno.ENOENT, f"{self._path} has no tensor {missing}") from None
+        losses.check(listing, [entry["name"] for entry in listing["tensors"]])
+        stems = {entry["name"]: entry["file"].removesuffix(".npy") for entry in reversed(index["tensors"])}
         firsts: dict[tuple[str, str], int] = {}
         with copiers() as pool:
             jobs = []
-            for position, name in enumerate(wanted):
-                stem, _, operations = name.partition("@")
-                if stem not in entries or "/" in name:
-                    raise Error(errno.ENOENT, f"{self._path} has no tensor {name!r}")
-                original = stems.get(entries[stem].get("same_as"), stem)
+            for position, entry in enumerate(listing["tensors"]):
+                stem, _, operations = entry["view"].partition("@")
+                original = stems.get(entry.get("same_as"), stem)
                 first = firsts.setdefault((original, operations), position)
                 same_as = None if first == position else first
                 jobs.append(
-                    pool.submit(self._tensor, name, _stored_name(stem, entries[stem]), same_as, device)
+                    pool.submit(self._tensor, entry["view"], _stored_name(stem, entry), same_as, device)
                 )
             tensors = [job.result() for job in jobs]
         # Each file was opened at the version of its moment, and a new version has new inodes.
@@ -78,10 +132,12 @@ class _Container:
                 (length,) = _NPY_PREAMBLE.unpack(file.read(_NPY_PREAMBLE.size))
                 text, _, comment = file.read(length).decode().partition("#")
                 header = ast.literal_eval(text)
-                dtype = DTYPES[
-                    comment.strip() if "V" in header["descr"] else numpy.dtype(header["descr"]).name
-                ]
-                tensor = Tensor(stored_name, dtype, header["shape"], same_as)
+                dtype, shape = numpy.dtype(header["descr"]), header["shape"]
+                type_name = comment.strip() if dtype.kind == "V" else dtype.name
+                if strings := dtype.kind in "SU":
+                    type_name = "uint8" if dtype.kind == "S" else "uint32"
+                    shape += (dtype.itemsize // DTYPES[type_name].size,)
+                tensor = Tensor(stored_name, DTYPES[type_name], shape, same_as, strings=strings)
                 if same_as is None:
                     give_memory([tensor], device)
                     tensor.fill(0, file.fileno(), file.tell(), tensor.size)

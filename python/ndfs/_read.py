@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import numbers
 import os
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -11,6 +13,7 @@ from . import _daemon, _mount
 from ._arrays import Framework, Tensor
 from ._cuda import Device
 from ._errors import Error
+from ._losses import Losses
 from ._wire import Connection
 
 Path = str | os.PathLike[str]
@@ -23,19 +26,24 @@ def load(
     device: object = "cpu",
     names: Iterable[str] | None = None,
     socket: Path | None = None,
+    strict: bool = False,
 ) -> Any:
     """Copy tensors into private, writable memory, which nothing outside this process can touch.
 
-    path: a container or one tensor in a mount. With `socket`, a path relative to the source.
+    path: a container, a folder that holds a checkpoint, or one tensor, in a mount.
+        With `socket`, a path relative to the source.
     framework: the kind of array. On a GPU, "numpy" gives `DeviceArray`s.
-    device: "cpu" or "cuda:N", in this process's numbering. A `torch.device` will do.
+    device: "cpu", or "cuda:N" or N in this process's numbering. "cuda" is torch's current
+        device, or the first without torch. A `torch.device` will do.
     names: stems of tensors, with operations if wanted, such as "fc@0:128". By default, all.
     socket: that of `ndfs serve`, or of a mount that this process cannot see.
+    strict: whether a tensor that ndfs cannot read is an error. It always is if no other is left.
 
     The result is a dict by stored name, or a list if the container has no names.
-    Tied tensors are one object.
+    Tied tensors are one object. A `CheckpointWarning` names each entry that is left out, and
+    tensors that are quantized integers or one rank's shard.
     """
-    return _read(path, framework, device, names, socket, share=False)
+    return _read(path, framework, device, names, socket, strict, share=False)
 
 
 def share(
@@ -45,6 +53,7 @@ def share(
     device: object = "cpu",
     names: Iterable[str] | None = None,
     socket: Path | None = None,
+    strict: bool = False,
 ) -> Any:
     """Map tensors, so that all jobs on the host use one copy. Arguments and result are those of `load`.
 
@@ -52,38 +61,52 @@ def share(
     What cannot be shared is copied: see `is_shared`. The arrays outlive the daemon, but a local
     source must not be rewritten in place while they exist.
     """
-    return _read(path, framework, device, names, socket, share=True)
+    return _read(path, framework, device, names, socket, strict, share=True)
 
 
 def _read(
-    path: Path, framework: str, device: object, names: Iterable[str] | None, socket: Path | None, share: bool
+    path: Path,
+    framework: str,
+    device: object,
+    names: Iterable[str] | None,
+    socket: Path | None,
+    strict: bool,
+    share: bool,
 ) -> Any:
     path, ordinal, wanted = os.fsdecode(path), _ordinal(device), _listed(names)
     maker = Framework(framework, on_gpu=ordinal is not None)
     gpu = None if ordinal is None else Device(ordinal)
     connection, within = (Connection(os.fsdecode(socket)), os.fsencode(path)) if socket else _connect(path)
+    losses = Losses(path, strict)
     if connection is None:
-        named, tensors = _mount.read(path, wanted, gpu)
+        named, tensors = _mount.read(path, wanted, gpu, losses, maker.has_strings)
     elif gpu and share:
-        named, tensors = _daemon.attach(connection, within, wanted, gpu)
+        named, tensors = _daemon.attach(connection, within, wanted, gpu, losses)
     else:
         named, tensors = _daemon.read(
-            connection, within, wanted, gpu, share=share, copy_on_write=bool(maker.torch)
+            connection, within, wanted, gpu, losses, share=share, copy_on_write=bool(maker.torch), strings=maker.has_strings
         )
     if gpu:
         gpu.synchronize()
     arrays: list[Any] = []
     for tensor in tensors:
         arrays.append(maker.array(tensor, not share) if tensor.same_as is None else arrays[tensor.same_as])
+    losses.warn(stacklevel=3)
     return _by_name(tensors, arrays, wanted) if named else arrays
 
 
 def _ordinal(device: object) -> int | None:
-    if str(device) == "cpu":
+    is_number = isinstance(device, numbers.Integral) and not isinstance(device, bool)
+    name = f"cuda:{device}" if is_number else str(device)
+    if re.fullmatch(r"cpu(:[0-9]+)?", name):
         return None
-    if match := re.fullmatch(r"cuda:([0-9]+)", str(device)):
+    if name == "cuda":
+        torch = sys.modules.get("torch")
+        # Until torch has started to use CUDA, nobody has chosen another device.
+        return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
+    if match := re.fullmatch(r"cuda:([0-9]+)", name):
         return int(match[1])
-    raise ValueError(f'device is "cpu" or "cuda:N", not {device!r}')
+    raise ValueError(f'device is "cpu", "cuda", "cuda:N" or the number N, not {device!r}')
 
 
 def _listed(names: Iterable[str] | None) -> list[str] | None:
@@ -99,8 +122,9 @@ def _connect(path: str) -> tuple[Connection | None, bytes]:
         within = os.getxattr(path, "user.ndfs.path")
     except OSError as error:
         parent, name = os.path.split(path)
-        if error.errno == errno.ENOENT and os.path.isdir(parent or "."):
-            with contextlib.suppress(Error):  # the daemon can say why a view is impossible
+        if error.errno in (errno.ENOENT, errno.ENOTDIR) and os.path.exists(parent or "."):
+            # The daemon can say why a view is impossible, and can look into a plain file.
+            with contextlib.suppress(Error):
                 connection, within = _connect(parent or ".")
                 return connection, os.path.join(within, os.fsencode(name))
         reasons = {
@@ -116,14 +140,20 @@ def _connect(path: str) -> tuple[Connection | None, bytes]:
 
 
 def _by_name(tensors: list[Tensor], arrays: list[Any], wanted: list[str] | None) -> dict[str, Any]:
-    """A name that is taken gives way to what was asked for, or else gains the tensor's position."""
-    stored = {tensor.name for tensor in tensors}
+    """Give a repeated name to the tensor whose file has it, or to the first view of that tensor.
+
+    The others are known by what was asked for, or else gain their position, as their files do.
+    """
+    positions = list(range(len(tensors)))
+    if wanted is not None:
+        positions.sort(key=lambda position: ("~" in wanted[position], position), reverse=True)
+    owners = {tensors[position].name: position for position in positions}
     result: dict[str, Any] = {}
     for position, (tensor, array) in enumerate(zip(tensors, arrays, strict=True)):
         key = tensor.name
-        if key in result:
+        if owners[key] != position:
             key = wanted[position] if wanted else key
-            while key in result or key in stored:
+            while key in result or key in owners:
                 key = f"{key}~{position}"
         result[key] = array
     return result

@@ -53,7 +53,12 @@ def save(dest: str | os.PathLike[str], tensors: Any, force: bool = False) -> Non
             raise
         if process.returncode != 0:
             said.seek(0)
-            reason = said.read().decode(errors="replace").strip().removeprefix("ndfs: ")
+            lines = said.read().decode(errors="replace").split("\n")
+            # The advice after a wrong call is about the command's own arguments.
+            advice = ("For example: ", "Run 'ndfs ")
+            reason = "; ".join(
+                line.removeprefix("ndfs: ") for line in lines if line and not line.startswith(advice)
+            )
             raise Error(reason or f"ndfs save ended with status {process.returncode}")
 
 
@@ -104,6 +109,10 @@ def _type_name(name: str, tensor: Any) -> str:
         raise TypeError(
             f"tensor {name!r}: {type(tensor).__name__} is neither a NumPy array nor a torch tensor"
         )
+    if tensor.is_quantized:
+        raise TypeError(f"tensor {name!r} is quantized: save its dequantize(), or its int_repr()")
+    if hasattr(tensor, "device_mesh"):
+        raise TypeError(f"tensor {name!r} is a DTensor: save its full_tensor(), or its to_local()")
     if str(tensor.layout) != "torch.strided" or tensor.is_meta:
         raise TypeError(f"tensor {name!r}: only a dense tensor with elements can be saved")
     return str(tensor.dtype).removeprefix("torch.")

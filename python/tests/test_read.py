@@ -147,7 +147,11 @@ def test_names_that_are_repeated_or_not_text(any_mount, source, name):
     ndfs.save(path, {key: numpy.full(1, i, "f4") for i, key in enumerate(["same", "SAME", "bytes"])})
     path.write_bytes(path.read_bytes().replace(b"SAME", b"same").replace(b"bytes", b"byte\xff"))
     got = ndfs.load(any_mount / path.name)
-    assert {key: array[0] for key, array in got.items()} == {"same": 0, "same~1": 1, "byte\udcff": 2}
+    assert {key: array[0] for key, array in got.items()} == {"same~0": 0, "same": 1, "byte\udcff": 2}
+    assert numpy.load(any_mount / path.name / "same.npy") == got["same"]
+    for names in ["same~0", "same"], ["same", "same~0"]:
+        chosen = ndfs.load(any_mount / path.name, names=names)
+        assert {key: array[0] for key, array in chosen.items()} == {"same~0": 0, "same": 1}
 
 
 def test_is_shared_follows_views_and_not_copies(mount):
