@@ -17,6 +17,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/internal/cursor"
+	"ndfs/format/internal/guess"
 )
 
 const (
@@ -48,7 +49,7 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 		return parseLone(cursor.New(file, size))
 	}
 	c.Skip(8, "the reserved field")
-	found, err := walk(c, newGuesser(file, size))
+	found, err := walk(c, guess.New(file, size, 0))
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,10 @@ func (r *records) add(record format.Tensor) {
 	}
 }
 
-func walk(c *cursor.Cursor, guess *guesser) (*records, error) {
+// headerBytes is how much the cursor reads at the start of a record.
+const headerBytes = 512
+
+func walk(c *cursor.Cursor, guesser *guess.Guesser) (*records, error) {
 	at := c.Pos()
 	count := c.Uint64("the number of arrays")
 	switch {
@@ -106,7 +110,8 @@ func walk(c *cursor.Cursor, guess *guesser) (*records, error) {
 		if c.Err() != nil {
 			return nil, fmt.Errorf("array %d of %d: %w", i, count, c.Err())
 		}
-		guess.observe(start, c.Pos(), int(count)-i)
+		// The names count as one more header.
+		guesser.Observe(guess.Record{Start: start, End: c.Pos(), Header: headerBytes}, int(count)-i)
 	}
 	return found, nil
 }
