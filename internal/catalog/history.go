@@ -90,7 +90,7 @@ func (c *Catalog) PlainWindow(file remote.Info, content extent.Extent) *readahea
 		if !started.Swap(true) {
 			go func() {
 				// A file that is no container keeps the window of any other file.
-				if ix, err := c.indexOf(c.Context(), file); err == nil && len(ix.Tensors) > 0 {
+				if ix, err := c.indexOf(c.Context(), file); err == nil && len(ix.Tensors) > 0 && ix.Container.Files == nil {
 					layout.Store(ix.layout())
 				}
 			}()

@@ -2,9 +2,10 @@ package catalog
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
-	"path"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ const (
 	tensorBytes = 256
 	// maxAttempts bounds how often a file is parsed again because it was replaced.
 	maxAttempts = 3
+	// A longer version is hashed, since it goes into the ID of every tensor.
+	maxVersionBytes = 1024
 )
 
 // Index describes one version of a container. It is shared between goroutines, so
@@ -67,7 +70,10 @@ func versionOf(files []remote.Info) (version string, modified time.Time) {
 			modified = file.ModTime
 		}
 	}
-	return strings.Join(versions, "+"), modified
+	if version = strings.Join(versions, "+"); len(version) > maxVersionBytes {
+		version = fmt.Sprintf("%x", sha256.Sum256([]byte(version)))
+	}
+	return version, modified
 }
 
 // Memo calls compute once for each index and key, and keeps the result, even an error,
@@ -88,7 +94,11 @@ func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.indexOf(ctx, file)
+		ix, err := c.indexOf(ctx, file)
+		if err != nil || ix.Container.Files == nil {
+			return ix, err
+		}
+		return c.join(ctx, formats.SetOf(ix.Container), []remote.Info{file})
 	})
 }
 
@@ -103,6 +113,8 @@ func retryIfReplaced[V any](read func() (V, error)) (value V, err error) {
 	return value, err
 }
 
+// indexOf parses one file. If the container names other files, its spans cannot be read
+// through this index.
 func (c *Catalog) indexOf(ctx context.Context, file remote.Info) (*Index, error) {
 	return memo.Get(ctx, c.results, objects.Key(file)+"index", func(ctx context.Context) (*Index, int64, error) {
 		container, holdsRecords, err := c.parse(ctx, file)
@@ -135,7 +147,7 @@ func (c *Catalog) parse(ctx context.Context, file remote.Info) (container *forma
 	if formats.HoldsRecords(head, file.Size) {
 		return new(format.Container), true, nil
 	}
-	if container, err = c.Parse(path.Base(file.Path), object.HeaderReader(ctx), file.Size); err == nil {
+	if container, err = formats.Open(c.URL(file.Path), object.HeaderReader(ctx), file.Size, c.opts.Detect); err == nil {
 		c.saveIndex(object, container)
 	}
 	return container, false, err

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,18 +21,51 @@ import (
 
 const manifestEnding = ".index.json"
 
+// variantManifest is the index of a variant such as fp16. Its groups are the stem, the
+// ending and the variant.
+var variantManifest = regexp.MustCompile(`(?is)^(.+)(\.safetensors|\.bin)\.index((?:\.[^.]+){1,2})\.json$`)
+
 // manifestSets are led by an X.index.json, as transformers writes it.
 var manifestSets = SetFormat{
-	nameOf: func(leader string) (string, bool) {
-		cut := len(leader) - len(manifestEnding)
-		return leader[:max(cut, 0)], cut > 0 && strings.EqualFold(leader[cut:], manifestEnding)
-	},
-	starts: []string{".i", ".I"},
-	usual:  manifestEnding,
+	nameOf:    manifestSetName,
+	leadersOf: manifestsOf,
 	// Other programs write files with this ending too.
 	Leads:     func(head []byte) bool { return bytes.Contains(decodeText(head), []byte(`"weight_map"`)) },
 	HeadBytes: 64 << 10,
 	Open:      openManifest,
+}
+
+// manifestSetName returns the name that the checkpoint would have if it had no shards.
+func manifestSetName(leader string) (string, bool) {
+	if cut := len(leader) - len(manifestEnding); cut > 0 && strings.EqualFold(leader[cut:], manifestEnding) {
+		return leader[:cut], true
+	}
+	// Every name of a listing comes here, and the ending is far quicker to test.
+	if endsInAny(leader, []string{".json"}) {
+		if parts := variantManifest.FindStringSubmatch(leader); parts != nil {
+			return parts[1] + parts[3] + parts[2], true
+		}
+	}
+	return "", false
+}
+
+// maxVariantDots, which variantManifest repeats, bounds the requests for a missing name.
+const maxVariantDots = 2
+
+func manifestsOf(set string) (leaders Leaders) {
+	add := func(before, variant string) {
+		leaders.Starts = append(leaders.Starts, before+".i", before+".I")
+		leaders.Usual = append(leaders.Usual, before+".index"+variant+".json")
+	}
+	add(set, "")
+	if ending := path.Ext(set); endsInAny(set, []string{".safetensors", ".bin"}) {
+		stem, variant := strings.TrimSuffix(set, ending), ""
+		for dots := 0; dots < maxVariantDots && strings.LastIndexByte(stem, '.') > 0; dots++ {
+			stem, variant = strings.TrimSuffix(stem, path.Ext(stem)), path.Ext(stem)+variant
+			add(stem+ending, variant)
+		}
+	}
+	return leaders
 }
 
 // manifest is an X.index.json, which says what shard holds each tensor.
@@ -49,7 +82,8 @@ func decodeText(text []byte) []byte {
 	return decoded
 }
 
-func openManifest(_ string, file io.ReaderAt, size int64) (*Set, error) {
+func openManifest(leaders ...format.File) (*Set, error) {
+	file, size := leaders[0].ReaderAt, leaders[0].Size
 	if size > format.MaxHeaderBytes {
 		return nil, fmt.Errorf("an index of %d bytes, and at most %d are allowed: %w", size, format.MaxHeaderBytes, format.ErrLimit)
 	}
@@ -64,9 +98,7 @@ func openManifest(_ string, file io.ReaderAt, size int64) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Set{Shards: m.shards, Bytes: size, check: func(shards []*format.Container) ([]byte, error) {
-		return m.addMetadata(shards[0].Metadata), m.check(shards)
-	}}, nil
+	return &Set{Files: m.shards, Sharded: true, Bytes: size, Join: m.join}, nil
 }
 
 func parseManifest(text []byte) (*manifest, error) {
@@ -102,32 +134,6 @@ func explainJSON(text []byte, err error) string {
 		return "the index is cut short"
 	}
 	return fmt.Sprintf("line %d is not valid JSON: %v", lineOf(syntax.Offset), err)
-}
-
-// check compares what the manifest says with what the shards hold.
-func (m *manifest) check(shards []*format.Container) error {
-	found := make(map[string]bool, len(m.WeightMap))
-	for i, shard := range shards {
-		for _, t := range shard.Tensors {
-			found[t.Name] = true
-			if said, ok := m.WeightMap[t.Name]; !ok {
-				return fmt.Errorf("shard %s holds tensor %q, which the index does not name: %w", m.shards[i], t.Name, format.ErrCorrupt)
-			} else if said != m.shards[i] {
-				return fmt.Errorf("the index puts tensor %q in %s, but %s holds it: %w", t.Name, said, m.shards[i], format.ErrCorrupt)
-			}
-		}
-		for _, skipped := range shard.Skipped {
-			if m.WeightMap[skipped.Name] == m.shards[i] {
-				found[skipped.Name] = true
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(m.WeightMap)) {
-		if !found[name] {
-			return fmt.Errorf("the index puts tensor %q in %s, which does not hold it: %w", name, m.WeightMap[name], format.ErrCorrupt)
-		}
-	}
-	return nil
 }
 
 // addMetadata returns a shard's metadata with the manifest's laid over it. Some

@@ -23,6 +23,8 @@ type Options struct {
 	// Format is the --format flag, or empty. It describes the files that no
 	// other format takes, so a tree may mix raw tensors with checkpoints.
 	Format string
+	// withinTar is set for a member of a tar archive, which is not searched in turn.
+	withinTar bool
 }
 
 // Validate reports what is wrong with the options.

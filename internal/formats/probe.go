@@ -5,6 +5,7 @@ import (
 
 	"ndfs/format"
 	"ndfs/format/idx"
+	"ndfs/format/onnx"
 )
 
 // HeadBytes is how much of a file's start decides its format.
@@ -69,6 +70,13 @@ func probeIDX(head []byte, size int64) confidence {
 		return possible
 	}
 	return certain
+}
+
+func probeONNX(head []byte, _ int64) confidence {
+	if onnx.Match(head) {
+		return possible
+	}
+	return no
 }
 
 // paddedHead stands in for a file of which only the header matters.

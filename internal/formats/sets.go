@@ -2,35 +2,44 @@ package formats
 
 import (
 	"fmt"
-	"io"
+	"slices"
 
 	"ndfs/format"
 )
 
-// SetFormat is a way to spread one checkpoint over several files, its shards. One
-// file, the leader, says which they are.
+// SetFormat is a way to spread one checkpoint over several files, and gives it a name of
+// its own in a tree. One file, the leader, says which they are.
 type SetFormat struct {
 	// nameOf returns the name of the set that a file of this name may lead.
 	nameOf func(leader string) (string, bool)
-	// starts are what follows the set's name in a leader's, up to where spellings
-	// differ. usual, if set, is all that follows in the usual spelling.
-	starts []string
-	usual  string
+	// leadersOf is the reverse.
+	leadersOf func(set string) Leaders
 	// Leads, if set, must also accept the file's first HeadBytes.
 	Leads     func(head []byte) bool
 	HeadBytes int64
-	// Open reads a leader, whose name is given without its directory.
-	Open func(name string, leader io.ReaderAt, size int64) (*Set, error)
+	// Peers, if set, returns the names of all the leaders of a set that has several, or nil
+	// if this one is alone. list gives the names in its folder.
+	Peers func(leader string, list func() ([]string, error)) ([]string, error)
+	// Open reads a leader, or all the peers.
+	Open func(leaders ...format.File) (*Set, error)
 }
 
-// Set is what a leader says about its shards.
-type Set struct {
-	// Shards are paths from the leader's directory, which they never leave.
-	Shards []string
-	// Bytes estimates the memory that the set keeps.
-	Bytes int64
-	// check compares the shards with the leader, and returns the set's metadata.
-	check func(shards []*format.Container) (metadata []byte, err error)
+// Leaders describes the names that the leader of a set may have.
+type Leaders struct {
+	// Each name begins with one of Starts, which end where spellings differ.
+	Starts []string
+	// Usual are the names that follow from the set's name alone.
+	Usual []string
+}
+
+// Prefix returns what all the names begin with.
+func (l Leaders) Prefix() string {
+	first, last := slices.Min(l.Starts), slices.Max(l.Starts)
+	shared := 0
+	for shared < len(first) && first[shared] == last[shared] {
+		shared++
+	}
+	return first[:shared]
 }
 
 // SetLedBy returns the name and format of the set that a file of this name may
@@ -46,35 +55,51 @@ func SetLedBy(leader string) (string, *SetFormat) {
 	return "", nil
 }
 
-// LeaderStarts returns texts such that each leader of the named set starts with one.
-func LeaderStarts(set string) (starts []string) {
+// LeadersOf describes the leaders of the named set, in every format.
+func LeadersOf(set string) (all Leaders) {
 	for _, r := range table {
 		if r.set != nil {
-			for _, start := range r.set.starts {
-				starts = append(starts, set+start)
-			}
+			own := r.set.leadersOf(set)
+			all.Starts, all.Usual = append(all.Starts, own.Starts...), append(all.Usual, own.Usual...)
 		}
 	}
-	return starts
+	return all
 }
 
-// UsualLeaders returns those names of leaders that follow from a set's name alone.
-func UsualLeaders(set string) (names []string) {
-	for _, r := range table {
-		if r.set != nil && r.set.usual != "" {
-			names = append(names, set+r.set.usual)
-		}
-	}
-	return names
+// Set is what the leaders of a container say about its other files. It never changes.
+type Set struct {
+	// Files are paths from the leaders' folder, which they never leave.
+	Files []string
+	// Sharded means that each of Files is a container, and that those alone are the set's
+	// files. Otherwise the set's files are the leaders, followed by Files.
+	Sharded bool
+	// Confined means that no link may lead out of the folder either, since any bytes of
+	// Files may be served.
+	Confined bool
+	// Bytes estimates the memory that the set keeps.
+	Bytes int64
+	// Join makes the container, given each of the set's files in order. Span.File and
+	// Member.File are positions in that order.
+	Join func(parts []Part) (*format.Container, error)
 }
 
-// Join makes one container of the shards, which are in the order of s.Shards. In
-// the result, Span.File and Member.File are positions in that order.
-func (s *Set) Join(shards []*format.Container) (*format.Container, error) {
-	metadata, err := s.check(shards)
-	if err != nil {
-		return nil, err
+// Part is one file of a set. It has a Container if the set is Sharded.
+type Part struct {
+	*format.Container
+	Size int64
+}
+
+// Missing returns the error for a file of the set that does not exist.
+func (s *Set) Missing(name string) error {
+	what := "data file"
+	if s.Sharded {
+		what = "shard"
 	}
+	return fmt.Errorf("%s %s is missing: %w", what, name, format.ErrCorrupt)
+}
+
+// joinShards makes one container of the shards' entries.
+func joinShards(shards []*format.Container, metadata []byte) (*format.Container, error) {
 	all := &format.Container{Format: shards[0].Format, Named: true, Metadata: metadata}
 	for i, shard := range shards {
 		if len(all.Tensors)+len(shard.Tensors) > format.MaxTensors {
@@ -95,4 +120,12 @@ func (s *Set) Join(shards []*format.Container) (*format.Container, error) {
 		all.Warnings = append(all.Warnings, shard.Warnings...)
 	}
 	return all, nil
+}
+
+func containersOf(parts []Part) []*format.Container {
+	containers := make([]*format.Container, len(parts))
+	for i, part := range parts {
+		containers[i] = part.Container
+	}
+	return containers
 }

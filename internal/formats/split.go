@@ -3,7 +3,6 @@ package formats
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"regexp"
 	"strconv"
 
@@ -25,19 +24,24 @@ var splitGGUFSets = SetFormat{
 		}
 		return parts[1], true
 	},
-	starts: []string{"-00001-"},
-	Open:   openSplit,
+	leadersOf: func(set string) Leaders { return Leaders{Starts: []string{set + "-00001-"}} },
+	Open:      openSplit,
 }
 
-func openSplit(first string, _ io.ReaderAt, _ int64) (*Set, error) {
+func openSplit(leaders ...format.File) (*Set, error) {
+	first := leaders[0].Name
 	parts := firstSplit.FindStringSubmatch(first)
 	count, _ := strconv.Atoi(parts[2]) // five digits
 	names := make([]string, max(count, 1))
 	for i := range names {
 		names[i] = fmt.Sprintf("%s-%05d-of-%s%s", parts[1], i+1, parts[2], parts[3])
 	}
-	return &Set{Shards: names, Bytes: int64(len(names) * len(first)), check: func(shards []*format.Container) ([]byte, error) {
-		return shards[0].Metadata, checkSplit(names, shards)
+	return &Set{Files: names, Sharded: true, Bytes: int64(len(names) * len(first)), Join: func(parts []Part) (*format.Container, error) {
+		shards := containersOf(parts)
+		if err := checkSplit(names, shards); err != nil {
+			return nil, err
+		}
+		return joinShards(shards, shards[0].Metadata)
 	}}, nil
 }
 

@@ -16,8 +16,8 @@ import (
 type Container struct {
 	Attr
 	tree *Tree
-	// path is the container's file. If isSet is true, it is the set's leader: the
-	// manifest or the first shard.
+	// path is the container's file. If isSet is true, it is the set's leader, such as
+	// the manifest or the first shard.
 	path  string
 	isSet bool
 	// namedByUser is true if a user's path named that file itself. It is false if a
@@ -48,7 +48,8 @@ func (c *Container) IsSet() bool { return c.isSet }
 func (c *Container) urlOf(names ...string) string {
 	dir := c.URL()
 	if c.isSet {
-		dir, _ = formats.SetLedBy(dir)
+		set, _ := formats.SetLedBy(path.Base(c.path))
+		dir = c.tree.catalog.URL(path.Join(path.Dir(c.path), set))
 	}
 	return dir + "/" + path.Join(names...)
 }

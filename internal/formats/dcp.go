@@ -1,0 +1,82 @@
+package formats
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ndfs/format"
+	"ndfs/format/dcp"
+)
+
+const (
+	dcpName      = "dcp"
+	dcpMetadata  = ".metadata"
+	dcpFirstRank = "__0" + dcpMetadata
+	dcpEnding    = ".distcp"
+)
+
+var rankMetadata = regexp.MustCompile(`^__\d+\.metadata$`)
+
+// dcpSets are folders of torch.distributed.checkpoint. Each is led by its .metadata, or by
+// that of every rank if the ranks saved without collectives.
+var dcpSets = SetFormat{
+	nameOf: func(leader string) (string, bool) { return dcpName, leader == dcpMetadata || leader == dcpFirstRank },
+	leadersOf: func(set string) Leaders {
+		if set != dcpName {
+			return Leaders{}
+		}
+		names := []string{dcpMetadata, dcpFirstRank}
+		return Leaders{Starts: names, Usual: names}
+	},
+	// Other programs write a .metadata too.
+	Leads:     dcp.Match,
+	HeadBytes: 64 << 10,
+	Peers:     dcpRanks,
+	Open: func(leaders ...format.File) (*Set, error) {
+		container, err := dcp.Parse(leaders...)
+		if err != nil {
+			return nil, err
+		}
+		return dataSet(container, len(leaders)), nil
+	},
+}
+
+func dcpRanks(leader string, list func() ([]string, error)) (ranks []string, err error) {
+	if leader != dcpFirstRank {
+		return nil, nil
+	}
+	names, err := list()
+	if err != nil {
+		return nil, err
+	}
+	// A rank that has data and no metadata did not finish its save.
+	count := 1
+	for _, name := range names {
+		var rank int
+		if _, err := fmt.Sscanf(name, "__%d", &rank); err == nil && (rankMetadata.MatchString(name) || strings.HasSuffix(name, dcpEnding)) {
+			count = max(count, rank+1)
+		}
+	}
+	for rank := range count {
+		name := fmt.Sprintf("__%d%s", rank, dcpMetadata)
+		if _, found := slices.BinarySearch(names, name); !found {
+			return nil, fmt.Errorf("%s is missing, so rank %d did not finish its save: %w", name, rank, format.ErrCorrupt)
+		}
+		ranks = append(ranks, name)
+	}
+	return ranks, nil
+}
+
+// isPartOfDCP reports whether a file means nothing without the rest of its folder.
+func isPartOfDCP(name string, head []byte) bool {
+	return endsInAny(name, []string{dcpEnding}) || dcp.Match(head)
+}
+
+func refusePartOfDCP(name string) error {
+	folder, _ := path.Split(name)
+	return fmt.Errorf("one part of a distributed checkpoint, which has whole tensors only together with the rest of its folder; read %s%s instead: %w",
+		folder, dcpName, format.ErrUnsupported)
+}
