@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/lights3"
 )
 
 const cleanIndex = `{
@@ -64,9 +65,6 @@ func TestBadIndexIsNamed(t *testing.T) {
 		"shard three.safetensors is missing":                                   edited("two", "three"),
 		"lfs.safetensors: a Git LFS pointer":                                   edited("two", "lfs"),
 		`cut.safetensors: the file is cut short in tensor "größe"`:             edited("two", "cut"),
-		`puts tensor "a" in two.safetensors, but one.safetensors holds it`:     edited("one", "two"),
-		`shard one.safetensors holds tensor "a", which the index does not`:     edited(`"a"`, `"z"`),
-		`puts tensor "z" in two.safetensors, which does not hold it`:           edited(`"a"`, `"z": "two.safetensors", "a"`),
 		`shard "../two.safetensors" is not a file within the index's director`: edited("two", "../two"),
 		"line 7 is not valid JSON":                                             edited("\"\n  }", "\",\n  }"),
 		"line 5: expected a weight_map of file names, found a JSON number":     edited(`"two.safetensors"`, "2"),
@@ -81,6 +79,60 @@ func TestBadIndexIsNamed(t *testing.T) {
 	// Without a weight_map a file adds no directory, but it can be named outright.
 	checkFails(t, "ls", write(t, nil, dir, "model.index.json"), "the file is empty")
 	checkFails(t, "ls", write(t, []byte("<html>"), dir, "model.index.json"), "an HTML page")
+}
+
+func TestStaleIndexLosesNothing(t *testing.T) {
+	type entry struct{ Name, Reason string }
+	type notes struct{ Skipped, Warnings []entry }
+	dir := writeShards(t)
+	write(t, safetensors("a", "new"), dir, "added.safetensors")
+	mounted := testkit.Mount(t, dir, "--metadata-ttl", "0s")
+	for _, c := range []struct {
+		old, replacement, a string
+		want                notes
+	}{
+		{"one", "two", "aaa", notes{Warnings: []entry{{"a", "the index puts it in two.safetensors, but one.safetensors holds it"}}}},
+		{`"a": "one.safetensors",`, "", "aaa", notes{Warnings: []entry{{"a", "one.safetensors holds it, but the index does not name it"}}}},
+		{`"a"`, `"z": "two.safetensors", "a"`, "aaa", notes{Skipped: []entry{{"z", "the index puts it in two.safetensors, but no shard holds it"}}}},
+		{"one", "added", "new", notes{Warnings: []entry{{"a", "one.safetensors holds it too, but the one in added.safetensors is shown"}}}},
+	} {
+		write(t, []byte(strings.Replace(cleanIndex, c.old, c.replacement, 1)), dir, "model.index.json")
+		got := decode[notes](t, read(t, mounted.Dir, "model/.ndfs/index.json"))
+		if !slices.Equal(got.Skipped, c.want.Skipped) || !slices.Equal(got.Warnings, c.want.Warnings) {
+			t.Errorf("%+v; want %+v", got, c.want)
+		}
+		if got, want := testkit.Names(t, mounted.Path("model")), []string{"a.npy", "b.npy", "größe.npy"}; !slices.Equal(got, want) {
+			t.Errorf("the set lists %q; want %q", got, want)
+		}
+		checkContent(t, c.a, mounted.Dir, "model/a.raw")
+		checkContent(t, "bbb", mounted.Dir, "model/b.raw")
+	}
+}
+
+func TestVariantHasTheNameItWouldHaveWithoutShards(t *testing.T) {
+	dir := writeShards(t)
+	sets := map[string]string{
+		"model.safetensors.index.fp16.json":     "model.fp16.safetensors",
+		"pytorch_model.bin.index.non_ema.json":  "pytorch_model.non_ema.bin",
+		"llama-3.1.SAFETENSORS.INDEX.v1.5.JSON": "llama-3.1.v1.5.SAFETENSORS",
+		"unet.safetensors.fp16.index.json":      "unet.safetensors.fp16",
+	}
+	for index := range sets {
+		write(t, []byte(cleanIndex), dir, index)
+	}
+	server := lights3.Start(t, dir)
+	server.Set(lights3.Link{})
+	for _, mounted := range []*testkit.Mounted{testkit.Mount(t, dir), testkit.MountEnv(t, server.Env(), server.URL(""))} {
+		for _, set := range sets {
+			checkContent(t, "ggg", mounted.Dir, set, "größe.raw")
+		}
+		checkAbsent(t, mounted.Dir, "model.safetensors")
+		for _, set := range sets {
+			if listed := testkit.Names(t, mounted.Dir); !slices.Contains(listed, set) {
+				t.Errorf("%s is not among %q", set, listed)
+			}
+		}
+	}
 }
 
 func TestSetFollowsItsShards(t *testing.T) {

@@ -25,7 +25,7 @@ const (
 
 func probeTar(head []byte, _ int64) confidence {
 	const signatureAt = 257
-	if bytes.HasPrefix(head[min(signatureAt, len(head)):], []byte("ustar")) {
+	if rest := head[min(signatureAt, len(head)):]; bytes.HasPrefix(rest, []byte("ustar\x00")) || bytes.HasPrefix(rest, []byte("ustar  \x00")) {
 		return possible
 	}
 	return no
