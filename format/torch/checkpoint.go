@@ -1,6 +1,7 @@
 package torch
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -123,12 +124,18 @@ func identify(t *format.Tensor) identity {
 	if t == nil {
 		return identity{}
 	}
-	details := fmt.Sprint(t.Shape, t.Strides, t.Placement)
+	details := make([]byte, 0, 32)
+	for _, n := range slices.Concat(t.Shape, []int64{-1}, t.Strides) {
+		details = binary.AppendVarint(details, n)
+	}
+	if t.Placement != nil {
+		details = fmt.Append(details, *t.Placement)
+	}
 	if q := t.Quantization; q != nil {
-		details += fmt.Sprint(q.Scale, q.ZeroPoint, q.Axis, identify(q.Scales), identify(q.ZeroPoints))
+		details = fmt.Append(details, q.Scale, q.ZeroPoint, q.Axis, identify(q.Scales), identify(q.ZeroPoints))
 	}
 	if s := t.Sparse; s != nil {
-		details += fmt.Sprint(s.Layout, identify(&s.Values), identify(&s.Indices), identify(s.Indptr))
+		details = fmt.Append(details, s.Layout, identify(&s.Values), identify(&s.Indices), identify(s.Indptr))
 	}
-	return identity{t.Data, t.DType, details}
+	return identity{t.Data, t.DType, string(details)}
 }

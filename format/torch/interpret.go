@@ -70,6 +70,9 @@ type attributed struct {
 	attributes *object
 }
 
+// spend charges for n entries. The next call of charge reports a budget that is spent.
+func (r *interpreter) spend(n int) { r.budget -= int64(2 * visitCost * n) }
+
 // charge takes cost from the budget, and fails once that is spent.
 func (r *interpreter) charge(cost int) error {
 	if r.budget -= int64(cost); r.budget < 0 {

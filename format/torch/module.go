@@ -99,6 +99,7 @@ func (r *interpreter) addChildren(m *object, children []pickle.Entry) error {
 			}
 			if inner, ok := value.(*object); ok {
 				m.entries, m.aside, m.warning = append(m.entries, inner.entries...), append(m.aside, inner.aside...), inner.warning
+				r.spend(len(inner.entries) + len(inner.aside))
 				continue
 			}
 		}

@@ -84,14 +84,13 @@ func (r *interpreter) stateEntries(state pickle.Value) []pickle.Entry {
 		return attributes
 	}
 	if items := itemsOf(state); items != nil {
-		r.budget -= int64(2 * visitCost * len(items))
+		r.spend(len(items))
 		return numbered(items)
 	}
 	return []pickle.Entry{{Key: "state", Value: state}}
 }
 
-// entries returns those of a dict or an OrderedDict. It charges for one pass over
-// them, and the next call of charge reports a budget that is spent.
+// entries returns those of a dict or an OrderedDict. It charges for a pass over them.
 func (r *interpreter) entries(value pickle.Value) ([]pickle.Entry, bool) {
 	dict, ok := value.(*pickle.Dict)
 	if call, isCall := value.(*pickle.Object); isCall && classOf(call) == "collections.OrderedDict" {
@@ -101,7 +100,7 @@ func (r *interpreter) entries(value pickle.Value) ([]pickle.Entry, bool) {
 	if !ok {
 		return nil, false
 	}
-	r.budget -= int64(visitCost * len(dict.Entries))
+	r.spend(len(dict.Entries))
 	return dict.Entries, true
 }
 
@@ -114,10 +113,11 @@ func (r *interpreter) withAttributes(base, state pickle.Value) (pickle.Value, er
 	attributes, err := r.withTensors(r.stateEntries(state))
 	if inner, ok := base.(attributed); ok {
 		base, attributes = inner.base, slices.Concat(inner.attributes.entries, attributes)
+		r.spend(len(attributes))
 	}
 	if dict, ok := base.(*pickle.Dict); ok && len(attributes) > 0 {
 		attributes = withoutRepeats(dict.Entries, nil, attributes)[len(dict.Entries):]
-		r.budget -= int64(2 * visitCost * len(dict.Entries))
+		r.spend(len(dict.Entries))
 	}
 	if len(attributes) == 0 {
 		return base, err

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -238,6 +239,23 @@ func TestBytesAfterACheckpoint(t *testing.T) {
 		data := append(slices.Clip(first), rest...)
 		if got, want := summary(formattest.Parse(t, torch.Parse, data), data), fmt.Sprintf("data=aaaa %s:offset %d", want, len(first)); got != want {
 			t.Errorf("got %s; want %s", got, want)
+		}
+	}
+}
+
+// The integration test has the form of the present release.
+func TestDeviceMeshesOfOlderReleases(t *testing.T) {
+	shard := "cm\nShard\n)\x81" + dict("dim", "K\x00") + "b"
+	for name, mesh := range map[string]string{
+		"ranks in a tensor": instance("mesh", tensorOf("N", 0, []int64{4, 1}, []int64{1, 1})),
+		"a nested layout":   instance("_layout", instance("shape", tuple(tuple("K\x02K\x02"), "K\x01"))),
+	} {
+		state := dict("_local_tensor", vector, "_spec", instance("mesh", mesh, "placements", tuple(shard, "cm\nReplicate\n)\x81")))
+		c := formattest.Parse(t, torch.Parse, legacy(call("torch._tensor", "_rebuild_from_type_v2",
+			"ctorch._utils\n_rebuild_wrapper_subclass\nctorch.distributed._tensor.api\nDTensor\n", tuple("NN", tuple("K\x10")), tuple("N", state))))
+		want := &format.Placement{Shape: []int64{16}, Mesh: []int64{4, 1}, Placements: []string{"Shard(0)", "Replicate"}}
+		if len(c.Tensors) != 1 || !reflect.DeepEqual(c.Tensors[0].Placement, want) || len(c.Warnings) != 1 {
+			t.Errorf("%s: %+v; want one tensor placed as %v, and a warning", name, c, want)
 		}
 	}
 }

@@ -94,11 +94,11 @@ def save_script(file, module, **facts):
     expect(file, torch.jit.load(folder / file), **facts)
 
 
-def rezip(source, file, change=lambda name, data: data, compression=zipfile.ZIP_STORED):
+def rezip(source, file, change=lambda name, data: data, compression=zipfile.ZIP_STORED, **facts):
     with zipfile.ZipFile(folder / source) as old, zipfile.ZipFile(folder / file, "w", compression) as new:
         for name in old.namelist():
             new.writestr(name, change(name.split("/", 1)[1], old.read(name)))
-    expect(file, torch.load(folder / file, weights_only=False))
+    expect(file, torch.load(folder / file, weights_only=False), **facts)
 
 
 def finish():

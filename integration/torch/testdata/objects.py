@@ -17,6 +17,7 @@ from expected import expect, folder, noise, rezip, save
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from torch.testing._internal.distributed.fake_pg import FakeStore
+from torch.testing._internal.two_tensor import TwoTensor
 
 Pair = collections.namedtuple("Pair", "mean std")
 
@@ -94,6 +95,8 @@ def wrappers():
     save("namedtuple", Pair(t[0], t[1]))
     save("attribute", parameter, listed={"data": t[7], "data.scale": t[8]})
     save("keywords", {"k": Keywords(weight=t[0])}, protocols=(4,), listed={"k.weight": t[0]})
+    two = TwoTensor(t[1], -t[1])
+    save("subclass", {"w": two}, listed={"w.a": two.a, "w.b": two.b}, skipped={"w": "TwoTensor"})
     ragged = np.empty(2, object)
     ragged[:] = [np.arange(2), np.arange(3)]
     save("ragged", {"rows": ragged}, listed={"rows": list(ragged)})
@@ -162,6 +165,12 @@ def quantized():
     }
     value |= {"view": value["qint8"][1:, ::2].T, "same": value["columns"]}
     save("quantized", value, ties={"same": "columns"})
+    rezip(
+        "quantized-zip-2.pt",
+        "quantized-deflated.pt",
+        compression=zipfile.ZIP_DEFLATED,
+        ties={"same": "columns"},
+    )
     rebuild, args = value["columns"].__reduce_ex__(2)
     lists = (torch.per_channel_affine, scales.tolist(), list(range(8)), 1)
     torch.save({"w": Call(rebuild, (*args[:4], lists, *args[5:]))}, folder / "lists.pt")
