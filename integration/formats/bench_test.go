@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/lights3"
 	"ndfs/internal/testkit/minio"
 	"ndfs/internal/testkit/proxy"
 )
@@ -40,6 +42,63 @@ func BenchmarkListingFromS3(b *testing.B) {
 			testkit.AtMost(what+"% of its bytes", share, 3)
 		}
 	}
+}
+
+// listFromS3 returns the time of a first listing of 400 tensors, in round trips, and the
+// bytes that it fetched. Each listing has a new daemon and an empty cache.
+func listFromS3(b *testing.B, server *lights3.Server, name string) (trips float64, bytes int64) {
+	seconds := testkit.InTurns(3, func() time.Duration {
+		mounted := testkit.MountEnv(b, server.Env(), server.URL(""), "--cache-dir", b.TempDir())
+		defer mounted.Unmount()
+		server.Reset()
+		return timeListing(b, mounted.Path(name), 400)
+	})
+	return seconds[0] / lights3.StoreLink.Latency.Seconds(), server.Counts().Bytes
+}
+
+func BenchmarkListingONNXFromS3(b *testing.B) {
+	dir := generate(b, "conda", "write_large_onnx.py")
+	server := lights3.Start(b, dir)
+	for _, c := range []struct{ file, data, what string }{
+		{"layers.onnx", "layers.onnx", "25 layers of BERT"},
+		{"equal.onnx", "equal.onnx", "each of 512 KiB"},
+		{"external.onnx", "external.onnx_data", "with external data"},
+		{"irregular.onnx", "irregular.onnx", "of random sizes"},
+	} {
+		trips, bytes := listFromS3(b, server, c.file+".d")
+		info, err := os.Stat(filepath.Join(dir, c.data))
+		testkit.Must(b, err)
+		what := "Listing ONNX of 400 initializers on S3, " + c.what
+		testkit.AtMost(what+": round-trip times", trips, 50)
+		testkit.AtMost(what+": % of its bytes", 100*float64(bytes)/float64(info.Size()), 5)
+	}
+}
+
+func BenchmarkListingDCPFromS3(b *testing.B) {
+	trips, _ := listFromS3(b, lights3.Start(b, generate(b, "conda", "large_dcp.py", "save", "8")), "step/dcp")
+	testkit.AtMost("Listing a DCP folder of 400 tensors in 8 files on S3, round-trip times", trips, 10)
+}
+
+// BenchmarkLoadingDCP reads 1 GB from the page cache. Each turn is a new process, and the
+// daemon is new too, so that no index is kept from the turn before.
+func BenchmarkLoadingDCP(b *testing.B) {
+	dir := generate(b, "conda", "large_dcp.py", "save", "640")
+	syscall.Sync()
+	load := func(by, folder string) time.Duration {
+		cmd := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), "-B", "testdata/large_dcp.py", by, folder)
+		cmd.Env = append(os.Environ(), "PYTHONPATH="+filepath.Join(testkit.Root(), "python"))
+		taken, err := time.ParseDuration(strings.TrimSpace(testkit.Output(b, cmd)) + "s")
+		testkit.Must(b, err)
+		return taken
+	}
+	seconds := testkit.InTurns(3, func() time.Duration { return load("torch", filepath.Join(dir, "step")) }, func() time.Duration {
+		mounted := testkit.Mount(b, dir)
+		defer mounted.Unmount()
+		return load("ndfs", mounted.Path("step/dcp"))
+	})
+	const what = "ndfs.load of a DCP folder of 400 tensors, each in 8 chunks of rows: "
+	testkit.Figure(what+"seconds", seconds[1])
+	testkit.AtLeast(what+"speed / torch.distributed.checkpoint.load", seconds[0]/seconds[1], 1.5)
 }
 
 // timeListing keeps no names, so that its own heap does not grow with the directory.

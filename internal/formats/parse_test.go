@@ -37,7 +37,7 @@ func safetensorsWithHeaderOf(length int) []byte {
 func tarred(t testing.TB) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
-	testkit.Must(t, w.WriteHeader(&tar.Header{Name: "model/weights.pt"}))
+	testkit.Must(t, w.WriteHeader(&tar.Header{Name: "model/notes.txt"}))
 	w.Close()
 	return out.Bytes()
 }
