@@ -60,6 +60,17 @@ func TestWhatLibrariesWriteReadsBack(t *testing.T) {
 	}
 }
 
+func TestSeveralNumPySavesNeverPassForOne(t *testing.T) {
+	dir := generate(t, "conda", "write_repeated.py")
+	for _, name := range []string{"savez.npz", "savez_compressed.npz", "savez-appended.npz"} {
+		testkit.Fails(t, testkit.NDFS(t, "ls", filepath.Join(dir, name)), 1, "several zip archives")
+	}
+	listing := testkit.Output(t, testkit.NDFS(t, "ls", "--json", filepath.Join(dir, "save.npy")))
+	if got := decode[index](t, []byte(listing)); len(got.Tensors) != 1 || len(got.Skipped) != 1 || !strings.Contains(got.Skipped[0].Reason, "further arrays") {
+		t.Errorf("two calls of numpy.save give %+v", got)
+	}
+}
+
 func checkVastSparse(t *testing.T, mounted string) {
 	want := append(make([]byte, 4000), read(t, mounted, "vast-last-row.raw")...)
 	file, err := os.Open(filepath.Join(mounted, "vast.params/w.raw"))

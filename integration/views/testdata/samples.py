@@ -26,7 +26,9 @@ np.savez("labels.npz", classes=["cat", "dog"])
 q8_0 = gguf.GGMLQuantizationType.Q8_0
 for name, order in {"packed.gguf": gguf.GGUFEndian.LITTLE, "big-endian.gguf": gguf.GGUFEndian.BIG}.items():
     writer = gguf.GGUFWriter(name, "test", endianess=order)
-    writer.add_tensor("q", gguf.quantize(np.arange(128, dtype="float32").reshape(2, 64), q8_0), raw_dtype=q8_0)
+    writer.add_tensor(
+        "q", gguf.quantize(np.arange(128, dtype="float32").reshape(2, 64), q8_0), raw_dtype=q8_0
+    )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -87,7 +87,9 @@ def chunked():
     for start, size in boxes(np.zeros(len(shape), int), np.array(shape, int), pick([axes, axes, axes[:1]])):
         part = array[(*map(slice, start, start + size), ...)]
         data = append((part.byteswap() if big else part).tobytes())
-        chunks.insert(rng.integers(len(chunks) + 1), {"Start": start.tolist(), "Shape": part.shape, "Data": data})
+        chunks.insert(
+            rng.integers(len(chunks) + 1), {"Start": start.tolist(), "Shape": part.shape, "Data": data}
+        )
     return {"Type": name, "Shape": shape, "BigEndian": big, "Chunks": chunks}, array
 
 
