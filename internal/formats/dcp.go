@@ -31,9 +31,10 @@ var dcpSets = SetFormat{
 		names := []string{dcpMetadata, dcpFirstRank}
 		return Leaders{Starts: names, Usual: names}
 	},
-	// Other programs write a .metadata too.
+	// Other programs write a .metadata too. Match needs little, but a head of this length
+	// is all of most, which saves a round trip.
 	Leads:     dcp.Match,
-	HeadBytes: 64 << 10,
+	HeadBytes: 1 << 20,
 	Peers:     dcpRanks,
 	Open: func(leaders ...format.File) (*Set, error) {
 		container, err := dcp.Parse(leaders...)

@@ -79,7 +79,7 @@ func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
 		}
 		dir, ok := AsContainer(node).(Dir)
 		if !ok {
-			return nil, notFound(fmt.Sprintf("%s: what precedes %q is not a directory", name, step))
+			return nil, notFound(fmt.Sprintf("%s: what precedes %q is not a directory", t.catalog.URL(path.Join(t.root.Path, name)), step))
 		}
 		var err error
 		if node, err = dir.Lookup(ctx, step); err != nil {
