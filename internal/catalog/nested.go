@@ -54,7 +54,11 @@ func (t *nestedTensor) Lend(ctx context.Context, loan *extent.Loan, off, n int64
 	return elements.Lend(ctx, loan, off, n)
 }
 
+// Pin refuses a compressed member, since a command pins all the tensors before it reads one.
 func (t *nestedTensor) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, int64, error) {
+	if t.member.Codec != format.Stored {
+		return nil, 0, extent.ErrNotShareable
+	}
 	elements, err := t.elements(ctx)
 	if err != nil {
 		return nil, 0, err
