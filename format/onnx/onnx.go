@@ -147,7 +147,7 @@ func (p *parser) container(metadata map[string]any) (*format.Container, error) {
 	slices.SortStableFunc(p.found, func(a, b *found) int { return int(a.role - b.role) })
 	var nameBytes int
 	for _, t := range p.found {
-		name := t.scope.path()
+		name := t.path()
 		if err := bounds.Limit(uint64(len(name)), format.MaxNameBytes, "bytes in a name"); err != nil {
 			return nil, err
 		}

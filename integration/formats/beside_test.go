@@ -22,7 +22,7 @@ func TestEveryReadableFileHasADirectory(t *testing.T) {
 		"LORA.SFT":        {safetensors("w", "data"), "w"},
 		"no ending":       {gguf("w", "data"), "w"},
 		"array.npy":       {npy("data"), "data"},
-		"model.params":    {mxnet("w", "data"), "w"},
+		"model.params":    {mxnet("bias", "data"), "bias"},
 		"with-readme.zip": {formattest.Zip(zip.Store, "README", "hello", "w.npy", string(npy("data"))), "w"},
 	}
 	for name, file := range files {

@@ -150,7 +150,7 @@ type watchedReader struct {
 
 func (r *watchedReader) Read(p []byte) (int, error) {
 	n, err := r.SectionReader.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is the store's
+	if err != nil && err != io.EOF { // a wrapped one is the store's
 		r.failure = err
 	}
 	return n, err

@@ -19,7 +19,10 @@ def save(mesh):
     def part(i):
         return torch.full((int(argument) // RANKS, COLUMNS), float(i * RANKS + mesh.get_rank()))
 
-    dcp.save({f"model.layers.{i}.weight": DTensor.from_local(part(i), mesh, [Shard(0)]) for i in range(COUNT)}, checkpoint_id="step")
+    dcp.save(
+        {f"model.layers.{i}.weight": DTensor.from_local(part(i), mesh, [Shard(0)]) for i in range(COUNT)},
+        checkpoint_id="step",
+    )
 
 
 def load_by_torch():

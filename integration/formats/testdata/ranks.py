@@ -21,7 +21,10 @@ def run(count, work):
         dist.destroy_process_group()
 
     with tempfile.TemporaryDirectory() as store:
-        ranks = [multiprocessing.get_context("fork").Process(target=main, args=(rank, store), daemon=True) for rank in range(count)]
+        ranks = [
+            multiprocessing.get_context("fork").Process(target=main, args=(rank, store), daemon=True)
+            for rank in range(count)
+        ]
         for process in ranks:
             process.start()
         for process in ranks:

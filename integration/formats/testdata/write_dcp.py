@@ -32,44 +32,76 @@ small = {
     "scalar": (torch.tensor(2.5, dtype=torch.float64), None),
     "empty": (torch.zeros(0, 3), None),
 }
-strided = {"transposed": torch.randn(4, 6).t(), "channels last": torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last)}
+strided = {
+    "transposed": torch.randn(4, 6).t(),
+    "channels last": torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),
+}
 values = {"step": 10, "pair": (torch.ones(2), 1)}
 
 
 def save_small(_):
     mesh = init_device_mesh("cpu", (2, 2))
-    model = {name: distribute_tensor(t, mesh, placed, src_data_rank=None) if placed else t for name, (t, placed) in small.items()}
+    model = {
+        name: distribute_tensor(t, mesh, placed, src_data_rank=None) if placed else t
+        for name, (t, placed) in small.items()
+    }
     state = {"model": model | strided, **values}
     dcp.save(state, checkpoint_id="plain")
     dcp.save(state, storage_writer=dcp.FileSystemWriter("apart", single_file_per_rank=False))
     dcp.save(state, storage_writer=dcp.FileSystemWriter("zstd", _extensions=[ZStandard()]))
     dcp.save(state, checkpoint_id="ranks", use_collectives=False)
-    dcp.save({"model": model, **values}, storage_writer=dcp.FileSystemWriter("blobs", serialization_format=SerializationFormat.SAFETENSORS))
+    dcp.save(
+        {"model": model, **values},
+        storage_writer=dcp.FileSystemWriter("blobs", serialization_format=SerializationFormat.SAFETENSORS),
+    )
 
 
 def save_gpt2(mesh):
-    dcp.save({name: distribute_tensor(t, mesh, [Shard(0)], src_data_rank=None) for name, t in gpt2.items()}, checkpoint_id="gpt2")
+    dcp.save(
+        {name: distribute_tensor(t, mesh, [Shard(0)], src_data_rank=None) for name, t in gpt2.items()},
+        checkpoint_id="gpt2",
+    )
 
 
 def loaded(folder):
     stored = dcp.FileSystemReader(folder).read_metadata().state_dict_metadata
-    state = {name: torch.empty(t.size, dtype=t.properties.dtype) for name, t in stored.items() if hasattr(t, "size")}
+    state = {
+        name: torch.empty(t.size, dtype=t.properties.dtype)
+        for name, t in stored.items()
+        if hasattr(t, "size")
+    }
     dcp.load(state, checkpoint_id=folder)
     return state
 
 
 def add(folder, state, refused=(), **more):
-    manifest.add(f"{folder}/dcp", "dcp", manifest.torch_tensors(state) + [manifest.refused(name) for name in refused], any_order=True, **more)
+    manifest.add(
+        f"{folder}/dcp",
+        "dcp",
+        manifest.torch_tensors(state) + [manifest.refused(name) for name in refused],
+        any_order=True,
+        **more,
+    )
 
 
 ranks.run(4, save_small)
 ranks.run(2, save_gpt2)
 plain = loaded("plain")
-views = manifest.torch_tensors({"model.tiles@1:4,:,2:6": plain["model.tiles"][1:4, :, 2:6], "model.rows@::2@float64": plain["model.rows"][::2].double()})
+views = manifest.torch_tensors(
+    {
+        "model.tiles@1:4,:,2:6": plain["model.tiles"][1:4, :, 2:6],
+        "model.rows@::2@float64": plain["model.rows"][::2].double(),
+    }
+)
 for folder in ("plain", "apart", "zstd"):
     add(folder, loaded(folder), values, views=views)
 # One process of torch cannot load these two, which hold the same state.
 add("ranks", plain, values, views=views)
-add("blobs", {name: t for name, t in plain.items() if name.removeprefix("model.") in small}, values, views=views)
+add(
+    "blobs",
+    {name: t for name, t in plain.items() if name.removeprefix("model.") in small},
+    values,
+    views=views,
+)
 add("gpt2", loaded("gpt2"))
 manifest.save()

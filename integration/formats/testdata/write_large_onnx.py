@@ -17,8 +17,13 @@ LAYER = {
 
 def save(path, shapes, **options):
     assert len(shapes) == 400
-    initializers = [numpy_helper.from_array(np.ones(shape, np.float32), name) for name, shape in shapes.items()]
-    nodes = [helper.make_node("Add", [f"x{i}", name], [f"x{i + 1}"], name=f"/{name}/Add") for i, name in enumerate(shapes)]
+    initializers = [
+        numpy_helper.from_array(np.ones(shape, np.float32), name) for name, shape in shapes.items()
+    ]
+    nodes = [
+        helper.make_node("Add", [f"x{i}", name], [f"x{i + 1}"], name=f"/{name}/Add")
+        for i, name in enumerate(shapes)
+    ]
     onnx.save(helper.make_model(helper.make_graph(nodes, "g", [], [], initializers)), path, **options)
 
 
@@ -31,4 +36,7 @@ layers = {
 save("layers.onnx", layers)
 save("external.onnx", layers, save_as_external_data=True, location="external.onnx_data")
 save("equal.onnx", {f"w{i}": (128, 1024) for i in range(400)})
-save("irregular.onnx", {f"w{i}": (int(rows), 1024) for i, rows in enumerate(np.random.default_rng(1).integers(64, 192, 400))})
+save(
+    "irregular.onnx",
+    {f"w{i}": (int(rows), 1024) for i, rows in enumerate(np.random.default_rng(1).integers(64, 192, 400))},
+)
