@@ -8,6 +8,7 @@ package safetensors
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -56,6 +57,7 @@ func Parse(file io.ReaderAt, size int64) (*format.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.reportPieces()
 	slices.SortStableFunc(p.container.Tensors, func(a, b format.Tensor) int { return cmp.Compare(a.Data.Offset, b.Data.Offset) })
 	return p.container, nil
 }
@@ -118,6 +120,19 @@ func checkFilled(ranges []bounds.Range, start, size int64) (end int64, err error
 		end = max(end, r.Offset+r.Length)
 	}
 	return end, nil
+}
+
+// reportPieces warns of a file from torch.distributed.checkpoint. Its metadata says where
+// each tensor starts within the whole one, but not how large that is.
+func (p *parser) reportPieces() {
+	const key = "DCP_SHARDING_INFO"
+	var metadata map[string]string
+	if json.Unmarshal(p.container.Metadata, &metadata) == nil && metadata[key] != "" {
+		p.container.Warnings = append(p.container.Warnings, format.Warning{
+			Name:   key,
+			Reason: "torch.distributed.checkpoint wrote this file, so a tensor may be only one rank's piece; if several ranks saved, consolidate their files first",
+		})
+	}
 }
 
 // reportRest tells of the n bytes after the last tensor. Some download sites append a

@@ -66,6 +66,13 @@ func TestBytesAfterTheLastTensor(t *testing.T) {
 	}
 }
 
+func TestOneRanksPiecesGetAWarning(t *testing.T) {
+	c := formattest.Parse(t, Parse, file(4, `"__metadata__":{"DCP_SHARDING_INFO":"{\"a\": {\"saved_offsets\": [1]}}"}`, tensor("a", "F32", "1", 0, 4)))
+	if len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0].Reason, "one rank's piece") || formattest.Parse(t, Parse, sample).Warnings != nil {
+		t.Errorf("warnings = %v", c.Warnings)
+	}
+}
+
 func TestLimits(t *testing.T) {
 	formattest.OverLimit(t, Parse, formattest.Pack(binary.LittleEndian, uint64(format.MaxHeaderBytes+1), `{"`), nil, "bytes of header")
 	formattest.Refused(t, Parse, file(1, tensor("a", "U8", strings.Repeat("1,", 64)+"1", 0, 1)), format.ErrLimit, "rank")
