@@ -29,7 +29,7 @@ func TestTheTree(t *testing.T) {
 	wantBytes(t, m.Path("model.params/arg:w.raw"), weight.Bytes())
 	wantBytes(t, m.Path("model.params/.ndfs/source"), container)
 	wantBytes(t, m.Path(".ndfs/files/model.params"), container)
-	wantBytes(t, m.Path("model.params/.ndfs/index.json"), []byte(`{"version":1,"format":"mxnet","named":true,"metadata":{},"skipped":[],"tensors":[`+
+	wantBytes(t, m.Path("model.params/.ndfs/index.json"), []byte(`{"version":1,"format":"mxnet","named":true,"metadata":{},"skipped":[],"warnings":[],"tensors":[`+
 		`{"name":"arg:w","file":"arg:w.npy","dtype":"float32","shape":[300,1000],"bytes":1200000},`+
 		`{"name":"arg:b","file":"arg:b.npy","dtype":"float32","shape":[3],"bytes":12}]}`+"\n"))
 	for _, absent := range []string{

@@ -82,7 +82,7 @@ func findInTar(file format.File) (found tarMember, others []string, err error) {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return found, nil, fmt.Errorf("the tar archive is cut short: at least %d bytes are missing: %w", max(end+tarBlock-file.Size, 1), format.ErrCorrupt)
 		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // no name is ever opened
-			return found, nil, fmt.Errorf("offset %d: %w: %w", end, err, format.ErrCorrupt)
+			return found, nil, fmt.Errorf("the tar archive is damaged at offset %d: %w: %w", end, err, format.ErrCorrupt)
 		case count == maxTarMembers:
 			return found, nil, refuseTar("of more than %d members", maxTarMembers)
 		case isSparse(header):
