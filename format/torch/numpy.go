@@ -103,7 +103,7 @@ func (r *interpreter) arrayOf(data, dtype, shape pickle.Value, fortran bool) (_ 
 		name = "" // a record, although it may have the size of a bfloat16
 	}
 	var ok bool
-	if t.DType, ok = format.DTypeNamed(name); !ok || t.DType.Kind() == format.KindPacked {
+	if t.DType, ok = dtypeNamed(name); !ok || t.DType.Kind() == format.KindPacked {
 		return skip{reason: fmt.Sprintf("a NumPy array of type %.40q", code)}, nil
 	}
 	if t.Shape, err = sizes(shape, "shape"); err != nil {

@@ -175,7 +175,7 @@ func dtypeNamed(name string) (format.DType, bool) {
 		return format.DTypeNamed("float4_e2m1fn")
 	}
 	dtype, ok := format.DTypeNamed(name)
-	return dtype, ok && dtype.Kind() != format.KindPacked
+	return dtype, ok && dtype.Kind() != format.KindPacked && dtype.Kind() != format.KindString
 }
 
 // locate sets the shape, strides and span. For a packed type it counts bytes and
