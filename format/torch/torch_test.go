@@ -222,7 +222,8 @@ func TestOddButSoundPickles(t *testing.T) {
 			instance("_parameters", dict("w", element(0)), "_buffers", "}", "_modules", "}", "x", doubling(element(1), 100)),
 			"w=aaaa warning:x" + strings.Repeat(".0", 100),
 		},
-		"the deepest nesting": {"N" + strings.Repeat("\x85", 200), `{"0":` + strings.Repeat("[", 199) + "null" + strings.Repeat("]", 199) + "}"},
+		"values stored out of order": {"(K\x01q\x01K\x02q\x00K\x03q\x01K\x04\x94h\x00h\x01h\x02t", `{"0":1,"1":2,"2":3,"3":4,"4":2,"5":3,"6":4}`},
+		"the deepest nesting":        {"N" + strings.Repeat("\x85", 200), `{"0":` + strings.Repeat("[", 199) + "null" + strings.Repeat("]", 199) + "}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			data := legacy(tc.pickle)

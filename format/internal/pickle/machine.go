@@ -30,7 +30,7 @@ func Load(in *cursor.Cursor, resolve Resolver) (Value, error) {
 
 // Load reads one pickle and leaves the cursor just after it.
 func (l Loader) Load(in *cursor.Cursor) (Value, error) {
-	m := &machine{Loader: l, in: in, start: in.Pos(), memo: make(map[uint64]Value)}
+	m := &machine{Loader: l, in: in, start: in.Pos()}
 	for count := 0; in.Err() == nil; count++ {
 		m.at = in.Pos()
 		switch op := in.Uint8("the pickle"); {
@@ -60,7 +60,7 @@ type machine struct {
 	blobBytes int64
 	stack     []Value
 	marks     []int // stack depths
-	memo      map[uint64]Value
+	memo      memo
 }
 
 // used returns how much of the pickle counts towards format.MaxHeaderBytes so far.
@@ -113,7 +113,7 @@ func (m *machine) popMark() []Value {
 }
 
 func (m *machine) pushMemo(index uint64) {
-	value, ok := m.memo[index]
+	value, ok := m.memo.get(index)
 	if !ok {
 		m.corrupt("the pickle recalls value %d, which it never stored", index)
 	}

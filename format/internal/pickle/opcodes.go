@@ -118,9 +118,9 @@ var operations = [256]func(*machine){
 	opPop:        func(m *machine) { m.popN(1) },
 	opPopMark:    func(m *machine) { m.popMark() },
 	opDup:        func(m *machine) { m.push(m.top()) },
-	opBinPut:     func(m *machine) { m.memo[m.number(1)] = m.top() },
-	opLongBinPut: func(m *machine) { m.memo[m.number(4)] = m.top() },
-	opMemoize:    func(m *machine) { m.memo[uint64(len(m.memo))] = m.top() },
+	opBinPut:     func(m *machine) { m.memo.put(m.number(1), m.top()) },
+	opLongBinPut: func(m *machine) { m.memo.put(m.number(4), m.top()) },
+	opMemoize:    func(m *machine) { m.memo.put(m.memo.count(), m.top()) },
 	opBinGet:     func(m *machine) { m.pushMemo(m.number(1)) },
 	opLongBinGet: func(m *machine) { m.pushMemo(m.number(4)) },
 }
