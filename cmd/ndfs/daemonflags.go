@@ -3,12 +3,14 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"net"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"ndfs/accel"
 	"ndfs/internal/daemon"
+	"ndfs/internal/errkind"
 	"ndfs/internal/staging"
 )
 
@@ -45,6 +47,9 @@ func (*logLevel) Type() string     { return "level" }
 
 // options checks the flags, and returns what they say.
 func (f *daemonFlags) options() (opts daemon.Options, err error) {
+	if _, _, err := net.SplitHostPort(f.daemon.MetricsAddr); err != nil && f.daemon.MetricsAddr != "" {
+		return opts, errkind.Invalidf("--metrics-addr was given %q: expected HOST:PORT, such as localhost:9100", f.daemon.MetricsAddr)
+	}
 	opts = f.daemon
 	opts.Version = versionString()
 	opts.Stager = staging.New(accel.Options{HelperArgs: []string{helperCommand}, Budget: int64(f.deviceMemory)})

@@ -183,20 +183,25 @@ func histogramBar(share float64) string {
 	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
 }
 
+// widestColumn keeps one very long name from widening every row.
+const widestColumn = 80
+
 // align pads cells into columns: the given number on the left, the rest on the right.
 func align(rows [][]string, left int) []string {
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			if width := utf8.RuneCountInString(cell); width <= widestColumn {
+				widths[i] = max(widths[i], width)
+			}
 		}
 	}
 	lines := make([]string, len(rows))
 	for n, row := range rows {
 		var cells []string
 		for i, cell := range row {
-			switch padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)); {
-			case widths[i] == 0:
+			switch padding := strings.Repeat(" ", max(widths[i]-utf8.RuneCountInString(cell), 0)); {
+			case cell+padding == "":
 			case i < left:
 				cells = append(cells, cell+padding)
 			default:

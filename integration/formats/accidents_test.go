@@ -3,9 +3,15 @@ package formats
 import (
 	"archive/zip"
 	"bytes"
+	"compress/zlib"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"image"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -100,6 +106,50 @@ func TestAccidentsAreNamed(t *testing.T) {
 		})
 	}
 	checkContent(t, content, mounted, "sound.safetensors/w.raw")
+}
+
+func TestOtherFormatsAreNamed(t *testing.T) {
+	const hdf5 = "\x89HDF\r\n\x1a\n\x00\x00\x00\x00\x00\x08\x08\x00"
+	joblib := []byte("\x80\x04}\x8c\x01w\x8c\x13joblib.numpy_pickle\x8c\x11NumpyArrayWrapper\x93)\x81s.")
+	written := func(write func(io.Writer) error) []byte {
+		var file bytes.Buffer
+		testkit.Must(t, write(&file))
+		return file.Bytes()
+	}
+	picture := image.NewGray(image.Rect(0, 0, 4, 4))
+	files := map[string]struct {
+		data         []byte
+		what, advice string
+	}{
+		"m.h5":                       {[]byte(hdf5), "HDF5", "h5py"},
+		"m.mat":                      {pack(make([]byte, 512), hdf5), "HDF5", "h5py"},
+		"m.keras":                    {formattest.Zip(zip.Store, "config.json", "{}", "model.weights.h5", hdf5), "Keras model", "load_model"},
+		"m.tflite":                   {pack(uint32(16), "TFL3", make([]byte, 16)), "TFLite", "tf.lite.Interpreter"},
+		"m.ckpt.index":               {pack("\x00\x00\x06\x08\x01", make([]byte, 70_000), uint64(0xdb4775248b80fb57)), "index of a TensorFlow", "load_checkpoint"},
+		"m.ckpt.data-00000-of-00001": {pack([]float32{1, 2, 3, 4}), "data of a TensorFlow", "load_checkpoint"},
+		"ZEROS.DATA-00001-OF-00002":  {make([]byte, 999), "data of a TensorFlow", "load_checkpoint"},
+		"lfs.data-00000-of-00001":    {[]byte("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer", "git lfs pull"},
+		"checkpoint_5":               {pack("\x81\xa1w\xc7\x11\x01\x93\x91\x01\xa7float32\xc4\x04", float32(1)), "Flax", "msgpack_restore"},
+		"plain.pkl":                  {joblib, "joblib file", "joblib.load"},
+		"gzip.pkl":                   {formattest.Gzip(joblib), "joblib file", "joblib.load"},
+		"zlib.pkl": {written(func(w io.Writer) error {
+			deflater := zlib.NewWriter(w)
+			_, err := deflater.Write(joblib)
+			return errors.Join(err, deflater.Close())
+		}), "joblib file", "joblib.load"},
+		"m.joblib.xz": {pack("\xfd7zXZ\x00", make([]byte, 30)), "joblib file", "joblib.load"},
+		"cat.jpg":     {written(func(w io.Writer) error { return jpeg.Encode(w, picture, nil) }), "JPEG picture", "numpy.save"},
+		"cat.pt":      {written(func(w io.Writer) error { return png.Encode(w, picture) }), "PNG picture", "numpy.save"},
+		"cat.gif":     {written(func(w io.Writer) error { return gif.Encode(w, picture, nil) }), "GIF picture", "numpy.save"},
+		"noise":       {bytes.Repeat([]byte{0xf1, 0xfe}, 50), "no known format", "ndfs reads safetensors"},
+	}
+	dir := t.TempDir()
+	for name, file := range files {
+		said := testkit.Fails(t, testkit.NDFS(t, "ls", write(t, file.data, dir, name)), 1, name, file.what, file.advice).Stderr
+		if strings.Contains(said, "--format") {
+			t.Errorf("%s is told about --format: %s", name, said)
+		}
+	}
 }
 
 func TestDamagedMembersAreNotServed(t *testing.T) {

@@ -132,7 +132,7 @@ func (d Direct) Open(ctx context.Context) (Checkpoint, error) {
 	if errors.Is(err, tree.ErrNoTensors) {
 		return nil, errkind.Mark(fmt.Errorf("%s: %w", d.Name, err), syscall.EISDIR)
 	} else if err != nil {
-		return nil, err
+		return nil, errkind.WithFileName(d.Name, err)
 	}
 	return fromSelection(selection, selection.Describe(path.Base(d.Name))), nil
 }

@@ -132,7 +132,7 @@ func checkJoinable(t, first Tensor) error {
 	case len(shape) == 0:
 		return t.refuse("a scalar has no first axis to be joined along")
 	case endsWithinAByte(t.View):
-		return t.refuse("shape %v of %s ends within a byte, so nothing can be joined to it: cast it first, as with @int8 or @float32", shape, t.View.DType())
+		return t.refuse("shape %v of %s ends within a byte, so nothing can be joined to it: cast it first, as with @float32", shape, t.View.DType())
 	case t.View.DType() != first.View.DType():
 		return t.refuse("%s cannot be joined to the %s of %q", t.View.DType(), first.View.DType(), first.Name)
 	case !slices.Equal(shape[1:], want[1:]):

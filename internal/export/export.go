@@ -15,6 +15,7 @@ import (
 	"math"
 	"slices"
 
+	"ndfs/format"
 	"ndfs/internal/extent"
 	"ndfs/internal/readahead"
 	"ndfs/internal/view"
@@ -136,11 +137,22 @@ func (t Tensor) refuse(reason string, args ...any) error {
 	return fmt.Errorf("tensor %q: %w", t.Name, fmt.Errorf(reason, args...))
 }
 
+// refuseType is for a format that lacks the tensor's type.
+func (t Tensor) refuseType(file string) error {
+	advice := "save it as .npz"
+	if dtype := t.View.DType(); hasScaledBlocks(dtype) {
+		advice = "cast it, as NAME@float16.npy or .ndfs/as@float16.safetensors does"
+	} else if dtype.Kind() == format.KindPacked {
+		advice = "cast it, as NAME@float16.npy does"
+	}
+	return t.refuse("%s cannot hold %s: %s", file, t.View.DType(), advice)
+}
+
 func checkDistinct(tensors []Tensor) error {
 	seen := make(map[string]bool, len(tensors))
 	for _, t := range tensors {
 		if seen[t.Name] {
-			return fmt.Errorf("two tensors are named %q", t.Name)
+			return fmt.Errorf("two tensors are named %q: choose one of them, or save a list without names", t.Name)
 		}
 		seen[t.Name] = true
 	}

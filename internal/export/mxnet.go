@@ -32,7 +32,7 @@ func layoutParams(c Contents) (extent.Extent, error) {
 	for _, t := range c.Tensors {
 		flag, ok := typecodes.MXNet.Code(t.View.DType().String())
 		if !ok {
-			return extent.Extent{}, t.refuse("an MXNet file cannot hold %s", t.View.DType())
+			return extent.Extent{}, t.refuseType("an MXNet file")
 		}
 		data, err := t.open(view.Raw)
 		if err != nil {
@@ -66,7 +66,7 @@ func layoutMshadow(c Contents) (extent.Extent, error) {
 	}
 	shape := t.View.Shape()
 	if t.View.DType() != format.Float32 {
-		return extent.Extent{}, t.refuse("a .mshadow file holds float32, not %s", t.View.DType())
+		return extent.Extent{}, t.refuse("a .mshadow file holds float32, not %s: cast it with @float32, or save it as .npy", t.View.DType())
 	}
 	if len(shape) == 0 || slices.Max(shape) > math.MaxUint32 {
 		return extent.Extent{}, t.refuse("a .mshadow file cannot hold shape %v", shape)

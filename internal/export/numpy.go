@@ -30,7 +30,7 @@ const (
 
 func only(c Contents, ext string) (Tensor, error) {
 	if len(c.Tensors) != 1 {
-		return Tensor{}, fmt.Errorf("a .%s file holds one tensor, not %d", ext, len(c.Tensors))
+		return Tensor{}, fmt.Errorf("a .%s file holds one tensor, not %d: name one, join them, or save them as .npz or .safetensors", ext, len(c.Tensors))
 	}
 	return c.Tensors[0], nil
 }
@@ -46,7 +46,7 @@ func layoutNpy(c Contents) (extent.Extent, error) {
 // openNpy refuses a packed type, which would come back as bytes of another shape.
 func openNpy(t Tensor) (extent.Extent, error) {
 	if t.View.DType().Kind() == format.KindPacked {
-		return extent.Extent{}, t.refuse("a NumPy file cannot hold %s", t.View.DType())
+		return extent.Extent{}, t.refuseType("a NumPy file")
 	}
 	return t.open(view.Npy)
 }

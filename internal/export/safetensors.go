@@ -81,7 +81,7 @@ func safetensorsHeader(tensors []Tensor, metadata json.RawMessage) ([]byte, erro
 	for _, t := range tensors {
 		dtype, ok := typecodes.Safetensors.Code(t.View.DType().String())
 		if !ok {
-			return nil, t.refuse("safetensors cannot hold %s", t.View.DType())
+			return nil, t.refuseType("safetensors")
 		}
 		if endsWithinAByte(t.View) {
 			return nil, t.refuse("safetensors cannot hold shape %v of %s, which ends within a byte", t.View.Shape(), t.View.DType())

@@ -26,7 +26,7 @@ var wrappings = []struct {
 	{257, "ustar", "a tar archive, not a checkpoint; unpack it first"},
 	{0, "\x28\xb5\x2f\xfd", "a zstd stream; unpack it first"},
 	{0, xzSignature, "an xz stream; unpack it first"},
-	{0, lzmaSignature + "\x80\x00", "an LZMA stream; unpack it first"},
+	{4, "\x00\xff\xff\xff\xff\xff\xff\xff\xff", "an LZMA stream; unpack it first"},
 	{0, lz4Signature, "an LZ4 stream; unpack it first"},
 	{4, "1AY&SY", "a bzip2 stream; unpack it first"},
 	{0, "7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"},
@@ -64,7 +64,7 @@ func accident(head []byte, size int64) error {
 	case strings.HasPrefix(text, "{"):
 		return fmt.Errorf("JSON text, not a file of tensors: %w", format.ErrCorrupt)
 	// The head may end within a character.
-	case len(text) >= minSignedBytes && utf8.ValidString(strings.TrimRight(text, string(utf8.RuneError))):
+	case len(text) >= minSignedBytes && len(text)-len(strings.ToValidUTF8(text, "")) < utf8.UTFMax:
 		return fmt.Errorf("plain text, not a file of tensors: %w", format.ErrCorrupt)
 	}
 	return nil
@@ -120,7 +120,7 @@ func detail(layout string, pattern *regexp.Regexp, text string) string {
 // minSignedBytes is the length of the longest signature, legacy PyTorch's.
 const minSignedBytes = 15
 
-const readable = "safetensors, PyTorch, GGUF, ONNX (named *.onnx), NumPy, MXNet, IDX and RecordIO files"
+const readable = "safetensors, PyTorch, GGUF, ONNX, NumPy, MXNet, IDX and RecordIO files"
 
 func unknown(head []byte, size int64) error {
 	if size < minSignedBytes {

@@ -54,10 +54,7 @@ var foreignFormats = []struct {
 
 // foreign names the format of a file that no parser has accepted, and says what to do
 // with it. It returns nil if it does not know the format.
-func foreign(name string, file io.ReaderAt, head []byte, size int64) error {
-	if failedDownload(head) != nil && !isTensorFlowData(sample{name: name, head: head}) {
-		return nil
-	}
+func foreign(name string, file io.ReaderAt, _ []byte, size int64) error {
 	s := sample{strings.ToLower(path.Base(name)), make([]byte, min(size, sampleBytes)), make([]byte, min(size, sampleBytes))}
 	if n, err := file.ReadAt(s.head, 0); n < len(s.head) {
 		return err
@@ -101,7 +98,7 @@ func isTensorFlowIndex(s sample) bool {
 	return bytes.HasSuffix(s.tail, []byte("\x57\xfb\x80\x8b\x24\x75\x47\xdb"))
 }
 
-var tensorFlowData = regexp.MustCompile(`(?i)\.data-\d{5,}-of-\d{5,}$`)
+var tensorFlowData = regexp.MustCompile(`\.data-\d{5,}-of-\d{5,}$`)
 
 // isTensorFlowData goes by the name. The file is bare elements, which may well be zeros.
 func isTensorFlowData(s sample) bool {

@@ -158,11 +158,11 @@ func (l *layout) fit() {
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }
 
-// include moves the part that is drawn as little as needed to hold the tile of an element.
-func (l *layout) include(index []int64) {
+// include moves the part that is drawn, if need be, so that it holds the tile of an element.
+func (l *layout) include(index, shape []int64) {
 	for axis, r := range l.roles {
-		if r != channel {
-			l.start[axis] = max(index[axis]-l.shown[axis]+1, 0)
+		if shown := l.shown[axis]; r != channel && index[axis] >= shown {
+			l.start[axis] = min(index[axis]-shown/2, shape[axis]-shown)
 		}
 	}
 }

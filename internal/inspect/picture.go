@@ -40,7 +40,7 @@ func Draw(ctx context.Context, t Tensor, progress func(fraction float64)) (Pictu
 		}
 	}
 	if nan != nil {
-		l.include(nan)
+		l.include(nan, v.Shape())
 	}
 	if len(l.shown) > 0 {
 		if v, err = v.Apply(l.crop()); err != nil {

@@ -156,7 +156,7 @@ func MountStatus(dir string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case !entry.IsOurs():
-		return nil, fmt.Errorf("%s is not in a mount of ndfs", dir)
+		return nil, fmt.Errorf("%s is not in a mount of ndfs: name a mount point, or the --socket of ndfs serve", dir)
 	}
 	if err := entry.Ping(answerTimeout); err != nil {
 		return nil, err

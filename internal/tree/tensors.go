@@ -48,10 +48,11 @@ func (t *tensors) lookup(_ context.Context, name string) (Node, error) {
 	dot := strings.LastIndexByte(name, '.')
 	encoding, known := view.EncodingOf(name[dot+1:])
 	if dot < 0 || !known {
+		const endings = "a tensor's file ends in .npy, .raw or .txt"
 		if _, isStem := t.stems.positions[name]; isStem || strings.Contains(name, "@") {
-			return nil, impossible(t.container.urlOf(name), errors.New("a tensor's file ends in .npy, .raw or .txt"))
+			return nil, impossible(t.container.urlOf(name), errors.New(endings))
 		}
-		return nil, notFound(t.container.urlOf(name))
+		return nil, notFound(t.container.urlOf(name) + " (" + endings + ")")
 	}
 	found, err := t.find(name[:dot], name)
 	if err != nil {

@@ -273,6 +273,8 @@ def test_wrong_calls(mount, source):
     for options, error, reason in [
         ({"framework": "jax"}, ValueError, "framework"),
         ({"device": "gpu"}, ValueError, "cuda:N"),
+        ({"device": -1}, ValueError, "cuda:N"),
+        ({"device": True}, ValueError, "cuda:N"),
         ({"names": "w"}, TypeError, "list of strings"),
         ({"socket": source / "absent"}, ndfs.Error, "no ndfs daemon"),
         ({"framework": "torch", "device": "cuda:0"}, ndfs.Error, "torch cannot use a GPU"),
@@ -283,6 +285,19 @@ def test_wrong_calls(mount, source):
         ndfs.load(source / "model.pt")
     with pytest.raises(ndfs.Error, match='framework="torch"'):
         ndfs.load(mount / "types.pt", names=["complex32"])
+
+
+def test_a_device_is_spelled_as_in_torch(mount, model, monkeypatch):
+    def place(device):
+        got = ndfs.load(mount / "model.pt", device=device, names=["w"])
+        assert_same(got, {"w": model["w"]})
+        return got["w"].device
+
+    assert {place(device) for device in ("cpu:0", torch.device("cpu"))} == {"cpu"}
+    assert {place(device) for device in ("cuda", torch.device("cuda"), 0, numpy.int64(0))} == {"cuda:0"}
+    monkeypatch.setattr("torch.cuda.is_initialized", lambda: True)
+    monkeypatch.setattr("torch.cuda.current_device", lambda: 1)
+    assert place("cuda") == place(1) == "cuda:1"
 
 
 def test_a_path_relative_to_the_source(mount, source, model):
