@@ -23,7 +23,7 @@ func TestBadFilesAreExplainedAndHarmNoNeighbour(t *testing.T) {
 		"cut.params":     {good[:1000], []string{"offset 64", "expected 1200000 bytes", "found 936", "cut short"}},
 		"type.params":    {patched(60, 99), []string{"offset 60", "expected a type flag", "found 99"}},
 		"count.params":   {patched(16, 0xff, 0xff, 0xff, 0xff, 0xff), []string{"offset 16", "at most 10000000 tensors"}},
-		"foreign.params": {bytes.Repeat([]byte("\x89PNG\r\n\x1a\n"), 40), []string{"offset 0", "expected", "found"}},
+		"foreign.params": {bytes.Repeat([]byte("\x89PNG\r\n\x1a\n"), 40), []string{"a PNG picture"}},
 	}
 	for name, c := range cases {
 		testkit.WriteFile(t, filepath.Join(source, name), c.content)

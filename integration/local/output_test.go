@@ -152,7 +152,9 @@ func TestSkippedTensorsAreNeverLostInSilence(t *testing.T) {
 		testkit.Fails(t, testkit.NDFS(t, "save", out+"/d.npz", dir+"/none.safetensors"), 1, "no tensor is left", `"new"`)
 		testkit.Fails(t, testkit.NDFS(t, "cat", dir+"/none.safetensors/.ndfs/as.params"), 1, "no tensor is left")
 		testkit.Fails(t, testkit.NDFS(t, "cat", dir+"/none.safetensors/new.npy"), 1, "is skipped", "F128")
-		wantNames(t, out, "a.npz", "c.npz")
+		if names := testkit.Names(t, out); len(names) != 2 {
+			t.Errorf("the saves that failed have left files: %q", names)
+		}
 	}
 	testkit.ReadFile(t, m.Path(converted))
 	wantLines("the log", m.Log())

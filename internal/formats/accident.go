@@ -23,7 +23,6 @@ var wrappings = []struct {
 	offset          int
 	signature, what string
 }{
-	{257, "ustar", "a tar archive, not a checkpoint; unpack it first"},
 	{0, "\x28\xb5\x2f\xfd", "a zstd stream; unpack it first"},
 	{0, xzSignature, "an xz stream; unpack it first"},
 	{4, "\x00\xff\xff\xff\xff\xff\xff\xff\xff", "an LZMA stream; unpack it first"},
@@ -53,9 +52,6 @@ func accident(head []byte, size int64) error {
 		if bytes.HasPrefix(head[min(f.offset, len(head)):], []byte(f.signature)) {
 			return fmt.Errorf("%s: %w", f.what, format.ErrUnsupported)
 		}
-	}
-	if isPickle(head) && size >= minSignedBytes {
-		return fmt.Errorf("a Python pickle that torch.save did not write: %w", format.ErrUnsupported)
 	}
 	if err := failedDownload(head); err != nil {
 		return err
@@ -120,7 +116,7 @@ func detail(layout string, pattern *regexp.Regexp, text string) string {
 // minSignedBytes is the length of the longest signature, legacy PyTorch's.
 const minSignedBytes = 15
 
-const readable = "safetensors, PyTorch, GGUF, ONNX, NumPy, MXNet, IDX and RecordIO files"
+const readable = "safetensors, PyTorch, GGUF, ONNX, NumPy, MXNet, IDX and RecordIO files, and folders of torch.distributed.checkpoint"
 
 func unknown(head []byte, size int64) error {
 	if size < minSignedBytes {

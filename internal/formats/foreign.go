@@ -54,13 +54,17 @@ var foreignFormats = []struct {
 
 // foreign names the format of a file that no parser has accepted, and says what to do
 // with it. It returns nil if it does not know the format.
-func foreign(name string, file io.ReaderAt, _ []byte, size int64) error {
-	s := sample{strings.ToLower(path.Base(name)), make([]byte, min(size, sampleBytes)), make([]byte, min(size, sampleBytes))}
-	if n, err := file.ReadAt(s.head, 0); n < len(s.head) {
-		return err
-	}
-	if n, err := file.ReadAt(s.tail, size-int64(len(s.tail))); n < len(s.tail) {
-		return err
+func foreign(name string, file io.ReaderAt, head []byte, size int64) error {
+	s := sample{name: strings.ToLower(path.Base(name)), head: head, tail: head}
+	if size > int64(len(head)) {
+		length := min(size, sampleBytes)
+		s.head, s.tail = make([]byte, length), make([]byte, length)
+		if n, err := file.ReadAt(s.head, 0); n < len(s.head) {
+			return err
+		}
+		if n, err := file.ReadAt(s.tail, size-length); n < len(s.tail) {
+			return err
+		}
 	}
 	for _, f := range foreignFormats {
 		if f.matches(s) {

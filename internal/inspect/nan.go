@@ -63,6 +63,9 @@ func (p *sparseParts) denseIndex(stored, shape []int64) []int64 {
 	case "row_sparse":
 		return append([]int64{p.entry("indices", stored[0])}, stored[1:]...)
 	case "coo":
+		if len(p.part("indices").Shape()) == 1 { // each is a position in C order
+			return unravel(p.entry("indices", stored[0]), p.View.Shape())
+		}
 		index := make([]int64, len(p.View.Shape())-len(stored[1:]))
 		for axis := range index {
 			index[axis] = p.entry("indices", int64(axis), stored[0])

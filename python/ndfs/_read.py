@@ -84,7 +84,14 @@ def _read(
         named, tensors = _daemon.attach(connection, within, wanted, gpu, losses)
     else:
         named, tensors = _daemon.read(
-            connection, within, wanted, gpu, losses, share=share, copy_on_write=bool(maker.torch), strings=maker.has_strings
+            connection,
+            within,
+            wanted,
+            gpu,
+            losses,
+            share=share,
+            copy_on_write=bool(maker.torch),
+            strings=maker.has_strings,
         )
     if gpu:
         gpu.synchronize()

@@ -26,7 +26,9 @@ WEIGHT = torch.arange(24.0).reshape(4, 6) / 7
 def told(read, path, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = read(path, **options)
-    assert {(warning.category, warning.filename) for warning in caught} <= {(ndfs.CheckpointWarning, __file__)}
+    assert {(warning.category, warning.filename) for warning in caught} <= {
+        (ndfs.CheckpointWarning, __file__)
+    }
     return result, [str(warning.message) for warning in caught]
 
 
@@ -51,7 +53,9 @@ def quantized(source):
     with warnings.catch_warnings(action="ignore"):  # quantization is deprecated
         tensors = {
             "one": torch.quantize_per_tensor(WEIGHT, 0.125, 3, torch.qint8),
-            "each": torch.quantize_per_channel(WEIGHT, torch.arange(1, 5) / 9, torch.arange(4), 0, torch.quint8),
+            "each": torch.quantize_per_channel(
+                WEIGHT, torch.arange(1, 5) / 9, torch.arange(4), 0, torch.quint8
+            ),
         }
     torch.save(tensors, source / "quantized.pt")
     return tensors
@@ -117,7 +121,9 @@ def test_commands_on_quantized_tensors(any_mount, source, tmp_path, quantized):
             assert report["statistics"]["mean"] == pytest.approx(real[report["name"]].mean().item())
         for stored in path, path / ".ndfs/as.safetensors":
             assert "stored integers" in command("save", "--force", out, stored).stderr
-            assert_same(safetensors.torch.load_file(out), {name: t.int_repr() for name, t in quantized.items()})
+            assert_same(
+                safetensors.torch.load_file(out), {name: t.int_repr() for name, t in quantized.items()}
+            )
         for casts in [path / ".ndfs/as@float32.safetensors"], [path / f"{name}@float32.npy" for name in real]:
             assert command("save", "--force", out, *casts).stderr == ""
             assert_same(safetensors.torch.load_file(out), real)
@@ -166,7 +172,9 @@ def test_every_sparse_layout_is_shown_and_saved_as_dense(any_mount, source, tmp_
         for report in json.loads(command("show", "--json", path).stdout)["tensors"]:
             array, figures = want[report["name"]], report["statistics"]
             assert figures["first_nan"] == numpy.argwhere(numpy.isnan(array))[0].tolist(), report["name"]
-            assert (figures["max"], figures["std"]) == pytest.approx((numpy.nanmax(array), numpy.nanstd(array)))
+            assert (figures["max"], figures["std"]) == pytest.approx(
+                (numpy.nanmax(array), numpy.nanstd(array))
+            )
         command("save", "--force", tmp_path / "out.npz", path)
         numpy.testing.assert_equal(dict(numpy.load(tmp_path / "out.npz")), want)
 
@@ -213,6 +221,14 @@ def test_folders_and_plain_files(any_mount, source, name, read):
     for path in "hub", "best.pth.tar", "onnx", "onnx/m.onnx", "onnx/m.onnx/w.npy", "onnx/m.onnx.d", "step":
         assert_same(read(any_mount / name / path), want)
         assert "w  " in command("show", any_mount / name / path).stdout
+    sparse = onnx.helper.make_sparse_tensor(
+        onnx.numpy_helper.from_array(numpy.float32([1, numpy.nan]), "s"),
+        onnx.numpy_helper.from_array(numpy.int64([2, 15])),
+        [4, 6],
+    )
+    graph = onnx.helper.make_graph([], "g", [], [], sparse_initializer=[sparse])
+    onnx.save(onnx.helper.make_model(graph), root / "sparse.onnx")
+    assert "first NaN at [2, 3]" in command("show", any_mount / name / "sparse.onnx").stdout
     assert_same(read(any_mount / name / "step", names=["w@1:3,::2"]), {"w": WEIGHT[1:3, ::2]})
     with pytest.raises(ndfs.Error, match=r"a\.pt|several") as caught:
         read(any_mount / name / "two")

@@ -29,7 +29,7 @@ def bytes_of(tensor):
 def load_safetensors(file):
     with safetensors.safe_open(file, "pt") as opened:
         metadata = opened.metadata()
-        assert metadata.pop("run") == "x", file
+        assert (metadata.pop("run"), metadata.pop("format")) == ("x", "pt"), file
         assert {k: json.loads(v) for k, v in metadata.items()} == {"epoch": 3, "betas": [0.9, 0.99]}, file
         tensors = {name: opened.get_tensor(name) for name in opened.offset_keys()}
         assert torch.equal(opened.get_slice("w")[5:9, 1:], tensors["w"][5:9, 1:]), file
