@@ -56,11 +56,14 @@ func checkValues(t *testing.T, dir string) {
 }
 
 func checkChunkRequests(t *testing.T, server *lights3.Server, dir string) {
-	mounted := testkit.MountEnv(t, server.Env(), server.URL(""), "--cache-dir", t.TempDir())
+	mounted := testkit.MountEnv(t, server.Env(), server.URL(""), "--cache-dir", t.TempDir(), "--metadata-ttl", "1h")
 	server.Reset()
 	testkit.Names(t, mounted.Path("plain/dcp"))
 	if got, want := server.Counts().Bytes, len(read(t, dir, "plain/.metadata")); got != int64(want) {
 		t.Errorf("a listing fetched %d bytes; want the %d of .metadata", got, want)
+	}
+	if got := server.Counts().Requests; got > 4 {
+		t.Errorf("a listing took %d requests", got)
 	}
 	// The tensor has four chunks of 1 MiB, and these rows are all of the third.
 	const chunkBytes, blockBytes = 1 << 20, 16 << 10

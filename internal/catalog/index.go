@@ -98,7 +98,7 @@ func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
 		if err != nil || ix.Container.Files == nil {
 			return ix, err
 		}
-		return c.join(ctx, formats.SetOf(ix.Container), []remote.Info{file})
+		return c.join(ctx, formats.SetOf(ix.Container), []remote.Info{file}, nil)
 	})
 }
 

@@ -23,11 +23,17 @@ const Parallelism = 32
 // SetIndex returns one index for the current versions of all the files in a leader's
 // set. formats.SetLedBy must accept the leader's name.
 func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
-	_, kind := formats.SetLedBy(path.Base(leader))
+	name, kind := formats.SetLedBy(path.Base(leader))
 	return retryIfReplaced(func() (*Index, error) {
-		file, err := c.StatFile(ctx, leader)
+		near, err := c.listNear(ctx, path.Dir(leader), name)
 		if err != nil {
 			return nil, err
+		}
+		file, found := objects.Find(near, leader)
+		if !found || file.Kind != remote.File {
+			if file, err = c.StatFile(ctx, leader); err != nil {
+				return nil, err
+			}
 		}
 		leaders, err := c.withPeers(ctx, kind, file)
 		if err != nil {
@@ -37,8 +43,21 @@ func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
 		if err != nil {
 			return nil, c.withFileName(file, err)
 		}
-		return c.join(ctx, set, leaders)
+		return c.join(ctx, set, leaders, near)
 	})
+}
+
+// listNear returns the listing in which Leaders finds a set, or nil. It is usually still
+// cached, and often has all the set's files.
+func (c *Catalog) listNear(ctx context.Context, dir, set string) ([]remote.Info, error) {
+	if !c.ListsPrefixes() {
+		return nil, nil
+	}
+	listing, complete, err := c.ListPrefix(ctx, dir, formats.LeadersOf(set).Prefix())
+	if !complete {
+		return nil, err
+	}
+	return listing, err
 }
 
 // LeadsSet reports whether a file really is the leader of a set. It may read the start
@@ -103,9 +122,9 @@ func (c *Catalog) setOf(ctx context.Context, kind *formats.SetFormat, leaders []
 }
 
 // join returns the index of the current versions of a set's files. Every container of
-// several files comes from here.
-func (c *Catalog) join(ctx context.Context, set *formats.Set, leaders []remote.Info) (*Index, error) {
-	files, err := c.statFiles(ctx, path.Dir(leaders[0].Path), set)
+// several files comes from here. near is a listing that may have them all.
+func (c *Catalog) join(ctx context.Context, set *formats.Set, leaders, near []remote.Info) (*Index, error) {
+	files, err := c.statFiles(ctx, path.Dir(leaders[0].Path), set, near)
 	if err != nil {
 		return nil, c.withFileName(leaders[0], err)
 	}
@@ -153,12 +172,15 @@ var errShardOfSeveralFiles = fmt.Errorf("a shard cannot have external data: %w",
 
 // statFiles returns the current version of each of a set's Files. It runs at every lookup
 // in the set, so where possible it uses one listing instead of a stat for each file.
-func (c *Catalog) statFiles(ctx context.Context, dir string, set *formats.Set) ([]remote.Info, error) {
+func (c *Catalog) statFiles(ctx context.Context, dir string, set *formats.Set, near []remote.Info) ([]remote.Info, error) {
 	paths := make([]string, len(set.Files))
 	for i, name := range set.Files {
 		paths[i] = path.Join(dir, name)
 	}
 	missing := func(name string) error { return set.Missing(set.Files[slices.Index(paths, name)]) }
+	if files, lacking := findFiles(near, paths); lacking == "" {
+		return files, nil
+	}
 	listing, listed, err := c.ListTogether(ctx, paths)
 	if err != nil {
 		return nil, err
@@ -172,14 +194,23 @@ func (c *Catalog) statFiles(ctx context.Context, dir string, set *formats.Set) (
 			return file, err
 		})
 	}
-	files := make([]remote.Info, len(paths))
-	for i, name := range paths {
-		var found bool
-		if files[i], found = objects.Find(listing, name); !found || files[i].Kind != remote.File {
-			return nil, missing(name)
-		}
+	files, lacking := findFiles(listing, paths)
+	if lacking != "" {
+		return nil, missing(lacking)
 	}
 	return files, nil
+}
+
+// findFiles returns the named files of a listing, or the first name that it lacks.
+func findFiles(listing []remote.Info, names []string) (files []remote.Info, lacking string) {
+	for _, name := range names {
+		file, found := objects.Find(listing, name)
+		if !found || file.Kind != remote.File {
+			return nil, name
+		}
+		files = append(files, file)
+	}
+	return files, ""
 }
 
 // inParallel calls work for every input, and waits for all the calls. It returns the
