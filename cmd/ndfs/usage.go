@@ -53,8 +53,9 @@ func quoteArguments(args []string) string {
 	const most = 4 // a shell's * may give thousands
 	var quoted []string
 	for _, arg := range args[:min(len(args), most)] {
-		if _, err := stores.Parse(arg); err != nil && strings.Contains(arg, "://") {
-			arg = arg[:strings.Index(arg, "://")] + "://…"
+		scheme, _, isURL := strings.Cut(arg, "://")
+		if _, err := stores.Parse(arg); err != nil && isURL {
+			arg = scheme + "://…"
 		}
 		quoted = append(quoted, strconv.Quote(arg))
 	}

@@ -187,7 +187,7 @@ func TestWrongRequests(t *testing.T) {
 	testkit.Fails(t, h.command("stage", h.Path("a.params")), 2, "device")
 	testkit.Fails(t, h.staging("a.params/absent.npy"), 1, "absent")
 	testkit.Fails(t, h.staging("a.params/t0@999.npy"), 1, "@999")
-	testkit.Fails(t, h.staging("."), 1, "not a container")
+	testkit.Fails(t, h.staging("."), 1, "name one of them")
 	testkit.Fails(t, h.command("stage", h.url, "--device=cuda:0"), 1, "not in a mount")
 	testkit.Fails(t, h.command("cuda-helper"), 1, "only the daemon")
 	h.Kill()
