@@ -46,20 +46,23 @@ func (s *site) cold(work func(m *testkit.Mounted)) {
 	testkit.Must(s.t, os.RemoveAll(cache)) // before the kernel writes it out, during someone else's turn
 }
 
-// readSource times a cold read of the whole container, and notes the daemon's memory.
+// readSource times a cold cat of the whole container, and notes the daemon's memory.
 func (s *site) readSource(b *testing.B, memory *float64) (took time.Duration) {
 	s.cold(func(m *testkit.Mounted) {
-		*memory = max(*memory, peakMemory(b, m, func() { took = timedRead(b, piece{m.Path(modelName, ".ndfs/source"), 0, large().data}) }))
+		source := m.Path(modelName, ".ndfs/source")
+		cat := testkit.Command(b, "cat", source)
+		*memory = max(*memory, peakMemory(b, m, func() { took = testkit.Timed(func() { testkit.Must(b, cat.Run()) }) }))
+		timedRead(b, piece{source, 0, large().data}) // checks the bytes
 	})
 	return took
 }
 
-// peakMemory samples the daemon's anonymous memory while work runs, in MiB.
+// peakMemory samples the daemon's anonymous and shared memory while work runs, in MiB.
 func peakMemory(b *testing.B, m *testkit.Mounted, work func()) float64 {
 	done, peak := make(chan struct{}), make(chan int64, 1)
 	go func() {
 		var most int64
-		for ended := false; !ended; most = max(most, testkit.ProcessBytes(b, m.Pid, "RssAnon")) {
+		for ended := false; !ended; most = max(most, testkit.ProcessBytes(b, m.Pid, "RssAnon")+testkit.ProcessBytes(b, m.Pid, "RssShmem")) {
 			select {
 			case <-done:
 				ended = true
@@ -134,7 +137,7 @@ func BenchmarkS3EightReaders(b *testing.B) {
 			readers.Wait()
 		})
 		testkit.AtMost(what+": bytes fetched against the container's", share(s.counts()), 1.05)
-		testkit.AtMost(what+": anonymous memory, MiB", memory, memoryLimit)
+		testkit.AtMost(what+": anonymous and shared memory, MiB", memory, memoryLimit)
 	})
 }
 
@@ -152,7 +155,7 @@ func BenchmarkS3ManyOpen(b *testing.B) {
 				testkit.Must(b, readPage(b, files[i], small.tensors[0].data, 0))
 			}
 		})
-		testkit.AtMost("S3, 1,000 containers of 385 tensors open: anonymous memory, MiB", memory, memoryLimit)
+		testkit.AtMost("S3, 1,000 containers of 385 tensors open: anonymous and shared memory, MiB", memory, memoryLimit)
 		for _, file := range files {
 			file.Close()
 		}
@@ -171,5 +174,5 @@ func BenchmarkHDFSWhole(b *testing.B) {
 	testkit.Figure(what+": hdfs dfs -cat, seconds", medians[1])
 	testkit.Figure(what+": ndfs, seconds", medians[0])
 	testkit.AtLeast(what+": speed against hdfs dfs -cat", medians[1]/medians[0], 0.9)
-	testkit.AtMost(what+": anonymous memory, MiB", memory, memoryLimit)
+	testkit.AtMost(what+": anonymous and shared memory, MiB", memory, memoryLimit)
 }
