@@ -113,6 +113,19 @@ func checkSkipped(t *testing.T, got index, tensors []tensor) {
 	}
 }
 
+// withStrings has NumPy fill in the arrays of bytes that a manifest lets a reader skip.
+func withStrings(t *testing.T, file string, want expectation) expectation {
+	const describe = `import hashlib, json, numpy, sys
+a = numpy.load(sys.argv[1])[sys.argv[2]]
+print(json.dumps({"name": sys.argv[2], "dtype": "bytes", "shape": [*a.shape, a.itemsize], "sha256": hashlib.sha256(a.tobytes()).hexdigest()}))`
+	for i, entry := range want.Tensors {
+		if strings.HasPrefix(entry.Refuse, "non-numeric dtype |S") {
+			want.Tensors[i] = decode[tensor](t, []byte(testkit.Python(t, "-c", describe, file, entry.Name)))
+		}
+	}
+	return want
+}
+
 func TestCorpusMatchesItsManifest(t *testing.T) {
 	corpus := testkit.Corpus(t)
 	mounted := testkit.Mount(t, corpus, "--containers", "*.npy", "--containers", "*.idx", "--containers", "*.best").Dir
@@ -133,7 +146,7 @@ func TestCorpusMatchesItsManifest(t *testing.T) {
 					checkDigest(t, digest, dir, fmt.Sprintf("%d.bin", i))
 				}
 			default:
-				checkContainer(t, dir, want)
+				checkContainer(t, dir, withStrings(t, filepath.Join(corpus, want.File), want))
 			}
 		})
 	}
