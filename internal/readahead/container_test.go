@@ -103,7 +103,7 @@ func TestTouchingEachTensorFetchesTheNextStarts(t *testing.T) {
 	m := newModel()
 	w := NewContainerWindow(new(log).extent(m.size), func() *Layout { return &Layout{m.Container, m.tensors} })
 	for i, tensor := range m.tensors {
-		if i > minStarts && !m.soon.covers(tensor.Offset) {
+		if i > 1 && !m.soon.covers(tensor.Offset) {
 			t.Fatalf("the start of tensor %d was not announced", i)
 		}
 		w.ObservePages(max(tensor.Offset-around/2, 0), around)

@@ -69,16 +69,23 @@ func (l *Layout) observe(r read) (limit int64) {
 // starts of the next tensors are therefore fetched, but no more of them.
 func (l *Layout) noteStart(position int, around int64) {
 	load := &l.Container.load
-	// A look at the header reads the start of the first tensor too.
-	if t := l.Tensors[position]; position > 0 && t.Length > around && load.partial[t.Offset] <= t.Length/2 {
+	isSkipped := func(t Range) bool { return t.Length > around && load.partial[t.Offset] <= t.Length/2 }
+	if t := l.Tensors[position]; isSkipped(t) {
 		load.started[t.Offset] = struct{}{}
 	}
-	if len(load.started) < minStarts || load.kept >= l.Container.size {
+	// A reader who goes in order shows itself sooner. The starts that came with the
+	// header were read before the layout was known.
+	isUntouched := func(t Range) bool { return t.Offset >= around/2 && load.partial[t.Offset] == 0 }
+	inOrder := func() bool {
+		before := l.Tensors[:position]
+		return position < maxStarts && !slices.ContainsFunc(before, isUntouched) && slices.ContainsFunc(before, isSkipped)
+	}
+	if len(load.started) < minStarts && !inOrder() || load.kept >= l.Container.size {
 		return
 	}
 	load.jumped = true // if this is a load, it will come back for the rest
 	next := l.Tensors[position+1:]
-	for _, t := range next[:min(len(next), len(load.started)*startGrowth, maxStarts)] {
+	for _, t := range next[:min(len(next), max(len(load.started), 1)*startGrowth, maxStarts)] {
 		if _, read := load.partial[t.Offset]; !read {
 			load.partial[t.Offset] = 0
 			from := max(t.Offset-around/2, 0)

@@ -43,7 +43,7 @@ const (
 	// The kernel reads on into the start of a tensor's neighbour. So it takes minStarts
 	// tensors, of which only the start was read, to show a reader who touches them all.
 	// Each then earns the starts of startGrowth more, up to maxStarts ahead.
-	minStarts   = loadTensors + 1
+	minStarts   = loadTensors + 2
 	startGrowth = 8
 	maxStarts   = 96
 )
