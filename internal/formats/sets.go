@@ -2,6 +2,7 @@ package formats
 
 import (
 	"fmt"
+	"io"
 	"slices"
 
 	"ndfs/format"
@@ -87,6 +88,8 @@ type Set struct {
 type Part struct {
 	*format.Container
 	Size int64
+	// Reader is valid until Join returns.
+	Reader io.ReaderAt
 }
 
 // Missing returns the error for a file of the set that does not exist.
