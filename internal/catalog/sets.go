@@ -149,7 +149,7 @@ func (c *Catalog) join(ctx context.Context, set *formats.Set, leaders, near []re
 }
 
 func (c *Catalog) partOf(ctx context.Context, set *formats.Set, leader, file remote.Info) (formats.Part, error) {
-	part := formats.Part{Size: file.Size}
+	part := formats.Part{Size: file.Size, Reader: c.readerOf(ctx, file)}
 	if set.Confined && c.Local() && file.Path != leader.Path {
 		return part, c.checkConfined(ctx, path.Dir(leader.Path), file)
 	} else if !set.Sharded {
