@@ -20,8 +20,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor [SOURCE]",
 		Short: "Check this host, and say how to mend what is missing",
 		Long: `Check FUSE with a trial mount, passthrough, the helper for fstab, the cache folder
-and CUDA. Given a SOURCE, check the credentials and the store too, by reading
-from it. Run it as the user who will mount, with the same flags.
+and its file system, and CUDA. Given a SOURCE, check the credentials and the store
+too, by reading from it. Run it as the user who will mount, with the same flags.
 
 A note is about something that ndfs works without. The exit status is 1 only if
 a check says FAIL.`,

@@ -41,7 +41,7 @@ func doctor(t *testing.T, env []string, pattern string, args ...string) string {
 
 func TestTheTrialMountLeavesNothing(t *testing.T) {
 	temporary := t.TempDir()
-	reports(t, doctor(t, []string{"TMPDIR=" + temporary}, "ok FUSE"), "(ok|note) passthrough", "ok cache", "note store .*give a SOURCE")
+	reports(t, doctor(t, []string{"TMPDIR=" + temporary}, "ok FUSE"), "(ok|note) passthrough", "ok cache /", "ok cache disk", "note store .*give a SOURCE")
 	if left := testkit.Names(t, temporary); len(left) > 0 {
 		t.Errorf("it left %q", left)
 	}
@@ -53,6 +53,8 @@ mkdir -m 700 secret && mkdir small && mount -t tmpfs -o size=1m tmpfs small
 mount -t tmpfs tmpfs /sbin
 user ndfs doctor --cache-dir small/cache
 user ndfs doctor --cache-dir small/cache --cache-size 1G
+mkdir bare && mount -t ramfs -o mode=777 ramfs bare
+user ndfs doctor --cache-dir bare/cache
 fails user ndfs doctor --cache-dir secret/cache secret
 chmod 600 /dev/fuse
 fails user ndfs doctor --cache-dir small/cache
@@ -64,6 +66,7 @@ fails grep ndfs-trial /proc/mounts
 `),
 		"ok FUSE", "note passthrough .*(mount as root|Linux 6.9)", "note fstab .*make install",
 		"note cache .*that is memory", "note cache .*lower --cache-size", "FAIL cache .*--cache-dir.*permission denied",
+		"note cache disk .*cannot allocate", "note cache disk .*cannot punch holes",
 		"FAIL credentials .*secret.*must be able to read", "ndfs: 2 checks failed",
 		"FAIL FUSE .*chmod 666 /dev/fuse", "FAIL FUSE .*--cap-add SYS_ADMIN", "FAIL FUSE .*install the fuse3 package")
 }

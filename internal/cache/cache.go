@@ -15,10 +15,10 @@
 //
 // Cache.mu guards the buffers, the queue and the state of every File. No disk or
 // store is used under it, and no other lock is taken. The locks of the disk are
-// taken in this order: entry.writing, space.mu, the usage file's lock, and then an
-// evictor's locks on ranges, for which it never waits. entry.mu is held only while
-// a range is locked or unlocked. Another process may be stopped while it holds a lock,
-// so every wait for one has a deadline.
+// taken in this order: File.opening, Cache.preparing, entry.writing, space.mu, the
+// usage file's lock, and then an evictor's locks on ranges, for which it never waits.
+// entry.mu is held only while a range is locked or unlocked. Another process may be
+// stopped while it holds a lock, so every wait for one has a deadline.
 package cache
 
 import (
@@ -68,10 +68,10 @@ type Cache struct {
 	// log is nil until LogTo.
 	log atomic.Pointer[slog.Logger]
 
-	once  sync.Once
-	space *space
-	err   error
-	ready atomic.Bool
+	// space is set once, under preparing and before ready.
+	preparing sync.Mutex
+	space     *space
+	ready     atomic.Bool
 
 	// computing has a token for each Object.Whole that is fetched ahead.
 	computing chan struct{}
@@ -97,15 +97,26 @@ func New(dir string, limit int64) *Cache {
 	return c
 }
 
-// Prepare creates the directory, and says why if it cannot be used.
+// Prepare creates the directory, and says why if it cannot be used. A call after a
+// failure tries again.
 func (c *Cache) Prepare() error {
-	c.once.Do(func() {
-		if c.space, c.err = openSpace(filepath.Join(c.dir, layoutVersion), c.limit); c.err != nil {
-			c.err = fmt.Errorf("cannot use the cache directory (choose another with --cache-dir): %w", c.err)
+	c.preparing.Lock()
+	defer c.preparing.Unlock()
+	if c.space != nil {
+		return nil
+	}
+	opened, err := openSpace(filepath.Join(c.dir, layoutVersion), c.limit)
+	if err != nil {
+		return fmt.Errorf("cannot use the cache directory (choose another with --cache-dir): %w", err)
+	}
+	c.space = opened
+	c.ready.Store(true)
+	if log := c.log.Load(); log != nil {
+		for _, shortcoming := range opened.shortcomings() {
+			log.Warn(shortcoming+"; choose another --cache-dir", "path", c.dir)
 		}
-		c.ready.Store(c.err == nil)
-	})
-	return c.err
+	}
+	return nil
 }
 
 func makePrivate(dir string) error {

@@ -215,7 +215,7 @@ func TestAFetchOutlivesTheReadThatBeganIt(t *testing.T) {
 
 func overwrite(t *testing.T, f opened, off int64, data []byte) {
 	t.Helper()
-	_, err := f.entry.file.WriteAt(data, off)
+	_, err := f.entry().file.WriteAt(data, off)
 	testkit.Must(t, err)
 }
 
@@ -229,12 +229,12 @@ func TestDamageIsFoundAndMended(t *testing.T) {
 	}
 	// As after a power cut, which kept the checksums and lost a page.
 	overwrite(t, first, mib, make([]byte, 4096))
-	overwrite(t, first, first.entry.noteAt()+noteHeaderBytes, []byte("A"))
+	overwrite(t, first, first.entry().noteAt()+noteHeaderBytes, []byte("A"))
 	second := o.in(t, process(t, dir, 64*mib))
 	if n := o.fetched(func() { second.checkAll(t) }); n != blockBytes || second.Note() != nil {
 		t.Errorf("fetched %d bytes again, and found the note %q", n, second.Note())
 	}
-	testkit.Must(t, first.entry.file.Truncate(mib/2))
+	testkit.Must(t, first.entry().file.Truncate(mib/2))
 	o.in(t, process(t, dir, 64*mib)).checkAll(t)
 }
 
@@ -242,8 +242,8 @@ func TestAWriteThatIsLostAfterAReadIsFound(t *testing.T) {
 	o := newOrigin(0, 2*mib)
 	f := o.in(t, process(t, t.TempDir(), 64*mib))
 	f.checkAll(t)
-	f.entry.trust.syncing.Lock() // the disk has not answered yet
-	defer f.entry.trust.syncing.Unlock()
+	f.entry().trust.syncing.Lock() // the disk has not answered yet
+	defer f.entry().trust.syncing.Unlock()
 	f.checkAll(t)
 	overwrite(t, f, mib, make([]byte, 4096))
 	if n := o.fetched(func() { f.checkAll(t) }); n != blockBytes {
@@ -257,14 +257,14 @@ func TestAStoppedProcessHoldsNobodyUp(t *testing.T) {
 	stopped := cached.in(t, process(t, dir, 64*mib))
 	stopped.checkAll(t)
 	// It is in the middle of an eviction.
-	if !tryWriteLock(stopped.entry.space.usage, 0, 0) || !tryWriteLock(stopped.entry.file, 0, segmentBytes) {
+	if !tryWriteLock(stopped.entry().space.usage, 0, 0) || !tryWriteLock(stopped.entry().file, 0, segmentBytes) {
 		t.Fatal("the locks are taken")
 	}
 	c := process(t, dir, 64*mib)
 	cached.in(t, c).checkAll(t)
 	newOrigin(1, mib).in(t, c).checkAll(t)
 	before := c.Stats().Bypassed
-	unlock(stopped.entry.space.usage, 0, 0)
+	unlock(stopped.entry().space.usage, 0, 0)
 	if newOrigin(2, mib).in(t, c).checkAll(t); before == 0 || c.Stats().Bypassed != before {
 		t.Errorf("%d writes failed while it was stopped, and then: %+v", before, c.Stats())
 	}

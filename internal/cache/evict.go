@@ -3,12 +3,12 @@ package cache
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // stored is an entry as found on disk.
@@ -20,7 +20,8 @@ type stored struct {
 	left int
 }
 
-// victim is a segment, or with wholeEntry an entry that has none.
+// victim is a segment, or with wholeEntry an entry that has none, or that
+// cannot lose them one by one.
 type victim struct {
 	entry   *stored
 	segment int64
@@ -29,10 +30,12 @@ type victim struct {
 
 const wholeEntry = -1
 
-// scan lists the entries and adds up their space. Whatever it cannot read, it
-// could not evict either.
-func (s *space) scan() (entries []*stored, used int64) {
-	names, _ := os.ReadDir(s.dir)
+// scan lists the entries and adds up their space. A deleted directory is empty.
+func (s *space) scan() (entries []*stored, used int64, err error) {
+	names, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, err
+	}
 	for _, name := range names {
 		layout, ok := layoutOf(name.Name())
 		info, err := name.Info()
@@ -41,16 +44,16 @@ func (s *space) scan() (entries []*stored, used int64) {
 			used += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 	}
-	return entries, used
+	return entries, used, nil
 }
 
 // evict frees the least recently used segments that nobody holds, until at most
 // target bytes are used or none is left. It returns the usage.
-func (s *space) evict(target int64) int64 {
-	entries, used := s.scan()
+func (s *space) evict(target int64) (int64, error) {
+	entries, used, err := s.scan()
 	var victims []victim
 	for _, entry := range entries {
-		victims = entry.appendVictims(victims)
+		victims = entry.appendVictims(victims, s.hasHoles)
 	}
 	slices.SortFunc(victims, func(a, b victim) int { return cmp.Compare(a.stamp, b.stamp) })
 	for _, v := range victims {
@@ -59,10 +62,10 @@ func (s *space) evict(target int64) int64 {
 		}
 		used -= v.free()
 	}
-	return used
+	return used, err
 }
 
-func (e *stored) appendVictims(victims []victim) []victim {
+func (e *stored) appendVictims(victims []victim, hasHoles bool) []victim {
 	file, err := os.Open(e.path)
 	if err != nil {
 		return victims
@@ -71,12 +74,13 @@ func (e *stored) appendVictims(victims []victim) []victim {
 	stamps := make([]byte, e.layout.segments()*stampBytes)
 	_, _ = file.ReadAt(stamps, e.layout.stampAt(0)) // a short file has no stamps
 	for segment := range e.layout.segments() {
-		if stamp := int64(binary.LittleEndian.Uint64(stamps[segment*stampBytes:])); stamp != 0 {
+		if stamp := int64(binary.LittleEndian.Uint64(stamps[segment*stampBytes:])); stamp != 0 && hasHoles {
 			victims = append(victims, victim{e, segment, stamp})
 			e.left++
 		}
 	}
 	if e.left == 0 {
+		// Each stamp is a write, so the file's time is that of its last use.
 		victims = append(victims, victim{e, wholeEntry, e.modified})
 	}
 	return victims
@@ -112,8 +116,7 @@ func (v victim) punch(file *os.File) {
 	if _, err := file.WriteAt(zeros[:], layout.sumAt(v.segment*segmentBlocks)); err != nil {
 		return
 	}
-	const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
-	if unix.Fallocate(int(file.Fd()), mode, v.segment*segmentBytes, segmentBytes) == nil {
+	if fallocate(int(file.Fd()), punchHole, v.segment*segmentBytes, segmentBytes) == nil {
 		_, _ = file.WriteAt(zeros[:stampBytes], layout.stampAt(v.segment))
 	}
 }

@@ -129,7 +129,7 @@ func (r *fetch) advance(n int) {
 	// The checksums cost a third as much while the bytes are in the processor's cache.
 	from := (r.off + r.received) / blockBytes
 	r.received += int64(n)
-	for block := from; n > 0 && block < r.blocks.end && r.file.entry != nil; block++ {
+	for block := from; n > 0 && block < r.blocks.end; block++ {
 		off, size := r.file.layout.bytesOf(span{block, block + 1})
 		if off+size > r.off+r.received {
 			break

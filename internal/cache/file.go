@@ -2,20 +2,29 @@ package cache
 
 import (
 	"context"
+	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
 	"ndfs/internal/memo"
 )
+
+// reopenPause is the time between tries to open a cache file.
+const reopenPause = time.Second
 
 // File is an open object: an extent.Source and an extent.Pinner.
 type File struct {
 	cache  *Cache
 	object Object
 	layout layout
-	// entry is nil when the object cannot be kept on the disk at all.
-	entry *entry
+	// opening is held while opened is set, and guards the outcome of the last try.
+	opening sync.Mutex
+	opened  atomic.Pointer[entry]
+	openErr error
+	triedAt time.Time
 	// Fetches serve all readers, so they end with the file and not with a read.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -56,14 +65,47 @@ func (c *Cache) Open(object Object) *File {
 		buffers: make(map[int64]*buffer), announced: [...]blockSet{{}, {}}, read: make(blockSet),
 	}
 	f.ctx, f.cancel = context.WithCancel(context.Background())
-	if object.Size == 0 || c.Prepare() != nil || object.Whole && object.Size > c.space.limit {
-		return f
-	}
-	var err error
-	if f.entry, err = openEntry(c.space, object.Key, object.Size, c.report); err != nil {
-		c.report(err)
-	}
+	_, _ = f.requireEntry() // reported
 	return f
+}
+
+// entry returns the cache file, or nil while there is none. Once set, it stays.
+func (f *File) entry() *entry { return f.opened.Load() }
+
+// requireEntry returns the cache file. If there is none yet, it tries to open it, since
+// the cause may have passed, as when descriptors had run out.
+func (f *File) requireEntry() (*entry, error) {
+	if e := f.entry(); e != nil {
+		return e, nil
+	}
+	f.opening.Lock()
+	defer f.opening.Unlock()
+	if f.entry() == nil && f.ctx.Err() == nil && time.Since(f.triedAt) >= reopenPause {
+		f.openErr, f.triedAt = f.open(), time.Now()
+	}
+	return f.entry(), f.openErr
+}
+
+func (f *File) open() error {
+	c, object := f.cache, f.object
+	if object.Size == 0 {
+		return errNotKept
+	}
+	var e *entry
+	err := c.Prepare()
+	if err == nil {
+		if object.Whole && object.Size > c.space.limit {
+			return errFull
+		}
+		e, err = openEntry(c.space, object.Key, object.Size, c.report)
+	}
+	if err != nil {
+		c.report(err)
+		// The cause is only text, so that it cannot decide the errno of a read.
+		return fmt.Errorf("%w: %s", errNotKept, errkind.NameLimit(err).Error())
+	}
+	f.opened.Store(e)
+	return nil
 }
 
 // Close stops all fetching. Loans and pins stay valid, and what has been fetched
@@ -80,10 +122,12 @@ func (f *File) Close() error {
 	}
 	f.cache.startFetching()
 	f.cache.mu.Unlock()
-	if f.entry == nil {
+	f.opening.Lock()
+	defer f.opening.Unlock()
+	if f.entry() == nil {
 		return nil
 	}
-	return f.entry.mapping.Release()
+	return f.entry().mapping.Release()
 }
 
 // Holds reports whether the cache file has the object's first, middle and last
@@ -99,6 +143,9 @@ func (f *File) Holds() bool {
 	return true
 }
 
+// Has reports whether the cache file has all of a range just now.
+func (f *File) Has(off, n int64) bool { return f.stored(blocksOf(off, n)).covers(blocksOf(off, n)) }
+
 // buffered returns the blocks of a segment that a buffer has or expects. The
 // caller holds Cache.mu.
 func (f *File) buffered(segment int64) mask {
@@ -111,11 +158,11 @@ func (f *File) buffered(segment int64) mask {
 // stored returns those of the blocks that the cache file has just now. It does not
 // check them, or keep them from eviction.
 func (f *File) stored(blocks span) blockSet {
-	if f.entry == nil || f.entry.mapping.Retain() != nil {
+	if f.entry() == nil || f.entry().mapping.Retain() != nil {
 		return nil
 	}
-	defer f.entry.mapping.Release()      //nolint:errcheck // as in entry.release
-	table, _ := f.entry.readSums(blocks) // then none counts as stored
+	defer f.entry().mapping.Release()      //nolint:errcheck // as in entry.release
+	table, _ := f.entry().readSums(blocks) // then none counts as stored
 	return table.present(blocks.first)
 }
 

@@ -13,6 +13,7 @@ func (f *File) Lend(ctx context.Context, loan *extent.Loan, off, n int64) error 
 	if f.object.Whole {
 		return f.lendWhole(ctx, loan, off, n)
 	}
+	_, _ = f.requireEntry() // the read works without one
 	if err := f.keepIfAsked(ctx, blocksOf(off, n)); err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (f *File) beginRead(blocks span) *read {
 
 func (r *read) end() error {
 	if r.held {
-		r.file.entry.release(r.blocks)
+		r.file.entry().release(r.blocks)
 	}
 	if c := r.file.cache; len(r.buffers) > 0 {
 		c.mu.Lock()
@@ -96,7 +97,7 @@ func (r *read) findInBuffers() (left bool) {
 
 // findOnDisk leaves in onDisk the blocks that the cache file has, whole and sound.
 func (r *read) findOnDisk() {
-	e := r.file.entry
+	e := r.file.entry()
 	if r.held = e != nil && e.hold(r.blocks) == nil; !r.held {
 		clear(r.onDisk)
 		return
@@ -202,7 +203,7 @@ func (r *read) addTo(loan *extent.Loan, off, n int64) {
 		}
 		stop := min(next*blockBytes, end)
 		if onDisk {
-			mapping := r.file.entry.mapping
+			mapping := r.file.entry().mapping
 			loan.AddMapped(mapping.Bytes()[off:stop], mapping, off)
 		} else {
 			r.buffers[block/segmentBlocks].addTo(loan, off, stop-off)

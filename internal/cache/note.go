@@ -7,7 +7,7 @@ const noteHeaderBytes = 8 + sumBytes
 
 // Note returns what SetNote stored with this object, in any process, or nil.
 func (f *File) Note() []byte {
-	e := f.entry
+	e := f.entry()
 	if e == nil {
 		return nil
 	}
@@ -30,10 +30,20 @@ func (f *File) Note() []byte {
 	return note
 }
 
+// NoteBytes returns at least the size of the Note, without reading it.
+func (f *File) NoteBytes() int64 {
+	if e := f.entry(); e != nil {
+		if info, err := e.file.Stat(); err == nil {
+			return max(info.Size()-e.noteAt(), 0)
+		}
+	}
+	return 0
+}
+
 // SetNote keeps something derived from the object for as long as any of the
 // object is kept, if there is room.
 func (f *File) SetNote(note []byte) {
-	e := f.entry
+	e := f.entry()
 	if e == nil {
 		return
 	}

@@ -24,10 +24,10 @@ const keepTime = time.Second
 
 // keepIfAsked puts blocks on the disk if ctx is from Keeping, and there is room.
 func (f *File) keepIfAsked(ctx context.Context, blocks span) error {
-	if ctx.Value(keepKey{}) == nil || f.entry == nil || f.entry.hold(blocks) != nil {
+	if ctx.Value(keepKey{}) == nil || f.entry() == nil || f.entry().hold(blocks) != nil {
 		return nil
 	}
-	defer f.entry.release(blocks)
+	defer f.entry().release(blocks)
 	f.cache.mu.Lock()
 	f.keepUntil = time.Now().Add(keepTime)
 	f.cache.mu.Unlock()
@@ -47,14 +47,16 @@ func (f *File) Pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.Fi
 }
 
 func (f *File) pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.File, error) {
-	if f.entry == nil || n > f.entry.space.capacity.Load() {
+	if e, err := f.requireEntry(); err != nil {
+		return nil, err
+	} else if n > e.space.capacity.Load() {
 		return nil, errFull
 	}
 	blocks := blocksOf(off, n)
-	if err := f.entry.hold(blocks); err != nil {
+	if err := f.entry().hold(blocks); err != nil {
 		return nil, err
 	}
-	defer f.entry.release(blocks)
+	defer f.entry().release(blocks)
 	f.MayNeed(off, n)
 	f.WillNeed(off, n)
 	for first := blocks.first; first < blocks.end; first += pinStep {
@@ -63,10 +65,10 @@ func (f *File) pin(ctx context.Context, pins *extent.Pins, off, n int64) (*os.Fi
 		}
 	}
 	// The recipient checks nothing, so the disk must have the blocks.
-	if err := f.entry.requireTrusted(blocks); err != nil {
+	if err := f.entry().requireTrusted(blocks); err != nil {
 		return nil, err
 	}
-	file, err := pins.File(f, f.entry.mapping.Reopen)
+	file, err := pins.File(f, f.entry().mapping.Reopen)
 	if err != nil {
 		return nil, err
 	}
@@ -82,9 +84,9 @@ func (f *File) requireOnDisk(ctx context.Context, blocks span) error {
 	}
 	r := f.beginRead(blocks)
 	defer r.end() //nolint:errcheck // never fails
-	if r.onDisk = f.entry.check(blocks, blocks.set()); r.onDisk.covers(blocks) {
+	if r.onDisk = f.entry().check(blocks, blocks.set()); r.onDisk.covers(blocks) {
 		f.cache.hits.Add(1)
-		f.entry.touchIfIdle(blocks)
+		f.entry().touchIfIdle(blocks)
 		return nil
 	}
 	err := r.fetchRest(ctx)
@@ -92,9 +94,9 @@ func (f *File) requireOnDisk(ctx context.Context, blocks span) error {
 		return err
 	}
 	// Under this lock no batch is half written, so what is absent now is left to write.
-	f.entry.writing.Lock()
-	defer f.entry.writing.Unlock()
-	stored, rest := f.entry.check(blocks, blocks.set()), newBatch()
+	f.entry().writing.Lock()
+	defer f.entry().writing.Unlock()
+	stored, rest := f.entry().check(blocks, blocks.set()), newBatch()
 	f.cache.mu.Lock()
 	for segment, b := range r.buffers {
 		b.unread &^= blocks.in(segment)

@@ -33,7 +33,7 @@ func (f *File) WillNeed(off, n int64) { f.request(blocksOf(off, n), soon) }
 // MayNeed fetches a range into the cache file when nothing more urgent is waiting.
 // The caller checks with Holds that it fits.
 func (f *File) MayNeed(off, n int64) {
-	if f.entry != nil {
+	if f.entry() != nil {
 		f.request(blocksOf(off, n), later)
 	}
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -26,11 +27,14 @@ const (
 // space keeps the directory under its limit, together with other processes.
 //
 // Space is allocated before it is written, so the file system's own count is
-// always the truth. The usage file holds a running total, which saves counting
-// until the limit is near, and its lock orders all allocation and eviction.
+// the truth, or where it cannot allocate, lacks only the writes under way. The
+// usage file holds a running total, which saves counting until the limit is near,
+// and its lock orders all allocation and eviction.
 type space struct {
 	dir   string
 	limit int64
+	// hasHoles is false on a file system that cannot free a part of a file.
+	hasHoles bool
 	// capacity is the limit, or less while the disk is full.
 	capacity atomic.Int64
 
@@ -47,22 +51,25 @@ func openSpace(dir string, limit int64) (*space, error) {
 	if err := s.create(); err != nil {
 		return nil, err
 	}
+	s.hasHoles = makesHoles(s.usage)
 	if s.limit == 0 {
 		var disk unix.Statfs_t
 		if err := unix.Statfs(dir, &disk); err != nil {
 			return nil, errors.Join(err, s.close())
 		}
-		_, used := s.scan()
+		_, used, _ := s.scan() // the recount meets any error again
 		s.limit = (int64(disk.Bavail)*disk.Bsize + used) / 2
 	}
 	// The recount mends a total that a crash left too high. So does any eviction.
 	err := s.locked(func() error {
-		_, used := s.scan()
+		_, used, err := s.scan()
 		if used > s.limit {
-			used = s.evict(s.limit)
+			used, err = s.evict(s.limit)
 		}
-		s.setUsed(used)
-		return nil
+		if err == nil {
+			s.setUsed(used)
+		}
+		return err
 	})
 	if err != nil && !errors.Is(err, errLocked) {
 		return nil, errors.Join(err, s.close())
@@ -131,7 +138,7 @@ func (s *space) usedBytesLocked() int64 {
 	var total [8]byte
 	if _, err := s.usage.ReadAt(total[:], 0); err != nil {
 		// The directory is new, or a full disk had no block for the total.
-		_, used := s.scan()
+		_, used, _ := s.scan()
 		return used
 	}
 	return int64(binary.LittleEndian.Uint64(total[:]))
@@ -144,20 +151,23 @@ func (s *space) setUsed(total int64) {
 
 // reserve makes room for n bytes, and runs allocate to take them in file.
 func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
+	asked := n
 	n += overhead + n/1024
-	err := s.locked(func() error {
+	err := s.locked(func() (err error) {
 		used := s.usedBytesLocked()
 		// The margin is for the directory itself.
 		if limit := s.limit - overhead; used+n > limit {
-			if used = s.makeRoom(used, limit, n); used+n > limit {
-				return errFull
+			if used, err = s.makeRoom(used, limit, n); used+n > limit {
+				return cmp.Or(err, errFull)
 			}
 		}
-		err := s.charge(file, used, n, allocate)
+		err = s.charge(file, used, asked, n, allocate)
 		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 			used = s.usedBytesLocked()
 			s.capacity.Store(used)
-			err = s.charge(file, s.makeRoom(used, used, n), n, allocate)
+			if used, err = s.makeRoom(used, used, n); err == nil {
+				err = s.charge(file, used, asked, n, allocate)
+			}
 		}
 		return err
 	})
@@ -169,27 +179,33 @@ func (s *space) reserve(file *os.File, n int64, allocate func() error) error {
 
 // makeRoom evicts until n more bytes fit under limit with a tenth to spare, so
 // that the cost of looking is shared by many reservations. It returns the usage.
-func (s *space) makeRoom(used, limit, n int64) int64 {
+func (s *space) makeRoom(used, limit, n int64) (int64, error) {
 	if n > limit || time.Now().Before(s.pausedUntil) {
-		return used
+		return used, nil
 	}
-	used = s.evict(limit - max(n, limit/10))
-	s.setUsed(used)
+	left, err := s.evict(limit - max(n, limit/10))
+	if err == nil {
+		used = left
+		s.setUsed(used)
+	}
 	if used+n > limit {
 		s.pausedUntil = time.Now().Add(evictionPause)
 	}
-	return used
+	return used, err
 }
 
-func (s *space) charge(file *os.File, used, n int64, allocate func() error) error {
+// charge counts what allocate takes. It asks for so many bytes, and takes at most n.
+func (s *space) charge(file *os.File, used, asked, n int64, allocate func() error) error {
 	// Charged first, so that a crash can only leave the total too high.
 	s.setUsed(used + n)
 	before := allocated(file)
 	err := allocate()
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return nil // the write will take the space
+	taken := allocated(file) - before
+	// ZFS reports success, and allocates nothing. Either way the write will take the space.
+	if errors.Is(err, unix.EOPNOTSUPP) || err == nil && taken < asked {
+		taken, err = n, nil
 	}
-	used += allocated(file) - before
+	used += taken
 	s.setUsed(used)
 	if used > s.capacity.Load() {
 		s.capacity.Store(s.limit)
@@ -206,5 +222,5 @@ func allocated(file *os.File) int64 {
 }
 
 func allocate(file *os.File, off, n int64) error {
-	return uninterrupted(func() error { return unix.Fallocate(int(file.Fd()), 0, off, n) })
+	return uninterrupted(func() error { return fallocate(int(file.Fd()), 0, off, n) })
 }

@@ -19,10 +19,11 @@ import (
 // withinLimit counts the disk's blocks at a moment when no process takes or frees any.
 func withinLimit(c *Cache) error {
 	return c.space.locked(func() error {
-		if _, used := c.space.scan(); used > c.space.limit {
+		_, used, err := c.space.scan()
+		if used > c.space.limit {
 			return fmt.Errorf("the cache takes %d bytes of %d", used, c.space.limit)
 		}
-		return nil
+		return err
 	})
 }
 

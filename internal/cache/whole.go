@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	// One that takes more than this share of the cache waits for its reader, since
 	// computing it early could evict what others have yet to read.
 	wholeShare = 4
+	// wholeTries allows for joining a fetch that began before the damage was found.
+	wholeTries = 3
 	// wholeBatchBytes stays in the processor's cache from checksum to write.
 	wholeBatchBytes = 16 * blockBytes
 )
@@ -38,11 +41,11 @@ func (f *File) lendWhole(ctx context.Context, loan *extent.Loan, off, n int64) e
 }
 
 func (f *File) lendStoredWhole(ctx context.Context, loan *extent.Loan, off, n int64) error {
-	if f.entry == nil {
-		return errFull
+	if _, err := f.requireEntry(); err != nil {
+		return err
 	}
 	r := f.beginRead(blocksOf(off, n))
-	if err := f.entry.hold(r.blocks); err != nil {
+	if err := f.entry().hold(r.blocks); err != nil {
 		return err
 	}
 	r.held, r.onDisk = true, r.blocks.set()
@@ -58,18 +61,21 @@ func (f *File) lendStoredWhole(ctx context.Context, loan *extent.Loan, off, n in
 func (f *File) requireWhole(ctx context.Context, blocks span) error {
 	counter := &f.cache.hits
 	defer func() { counter.Add(1) }()
-	for !f.entry.check(blocks, blocks.set()).covers(blocks) {
+	for tries := 0; !f.entry().check(blocks, blocks.set()).covers(blocks); tries++ {
+		if tries == wholeTries {
+			return fmt.Errorf("%w: %s stays damaged", errNotKept, f.entry().file.Name())
+		}
 		counter = &f.cache.misses
 		if _, err := f.startWhole().Wait(ctx); err != nil {
 			return err
 		}
 	}
-	f.entry.touchIfIdle(blocks)
+	f.entry().touchIfIdle(blocks)
 	return nil
 }
 
 func (f *File) prefetchWhole() {
-	if f.entry == nil || f.object.Size > f.entry.space.capacity.Load()/wholeShare || f.wholeAnnounced.Swap(true) {
+	if f.entry() == nil || f.object.Size > f.entry().space.capacity.Load()/wholeShare || f.wholeAnnounced.Swap(true) {
 		return
 	}
 	go func() {
@@ -103,7 +109,7 @@ func (f *File) startWhole() *memo.Call[struct{}] {
 
 // storeWhole publishes the checksums only after Fetch has vouched for the bytes.
 func (f *File) storeWhole() error {
-	e, all := f.entry, span{0, f.layout.blocks()}
+	e, all := f.entry(), span{0, f.layout.blocks()}
 	if err := e.hold(all); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ func (f *File) writeBehind(b *buffer, blocks mask) {
 		return
 	}
 	// A writer retains the mapping, which keeps the file open.
-	if f.entry == nil || !f.writing && f.entry.mapping.Retain() != nil {
+	if f.entry() == nil || !f.writing && f.entry().mapping.Retain() != nil {
 		b.rejected |= blocks
 		f.cache.bypass(f.bytesIn(b.segment, blocks), nil) // Open has reported why
 		return
@@ -32,7 +32,7 @@ func (f *File) writeBehind(b *buffer, blocks mask) {
 func (f *File) writeAll() {
 	c := f.cache
 	for more := true; more; {
-		f.entry.writing.Lock()
+		f.entry().writing.Lock()
 		c.mu.Lock()
 		next := f.nextBatch()
 		more = len(next.buffers) > 0
@@ -41,9 +41,9 @@ func (f *File) writeAll() {
 		if more {
 			_ = f.write(next) // counted in Stats
 		}
-		f.entry.writing.Unlock()
+		f.entry().writing.Unlock()
 	}
-	_ = f.entry.mapping.Release() // as in entry.release
+	_ = f.entry().mapping.Release() // as in entry.release
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writers--
@@ -109,7 +109,7 @@ func (f *File) write(w *batch) (err error) {
 			piece, _ := w.buffers[segment].bytes(off, n)
 			pieces = append(pieces, piece)
 		}
-		if failed := f.entry.store(run, pieces, table, w.direct && run.len() >= minDirectBlocks); failed != nil {
+		if failed := f.entry().store(run, pieces, table, w.direct && run.len() >= minDirectBlocks); failed != nil {
 			lost, err = lost+n, failed
 		}
 	}

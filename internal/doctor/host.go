@@ -49,6 +49,21 @@ func checkCache(c *cache.Cache) []Finding {
 	if err := c.Prepare(); err != nil {
 		return found(Failed, "cache", "%v", err)
 	}
+	findings := checkCacheRoom(c)
+	const subject, advice = "cache disk", "choose a --cache-dir on a local disk with ext4, XFS or Btrfs"
+	shortcomings, err := c.Shortcomings()
+	for _, shortcoming := range shortcomings {
+		findings = append(findings, found(Note, subject, "%s: %s", shortcoming, advice)...)
+	}
+	if err != nil {
+		return append(findings, found(Failed, subject, "nothing can be cached: %v; %s", err, advice)...)
+	} else if len(shortcomings) > 0 {
+		return findings
+	}
+	return append(findings, found(OK, subject, "it is local, and has allocation, holes, range locks and mappings")...)
+}
+
+func checkCacheRoom(c *cache.Cache) []Finding {
 	stats := c.Stats()
 	var disk unix.Statfs_t
 	if err := unix.Statfs(stats.Dir, &disk); err != nil {
