@@ -13,20 +13,25 @@ import (
 const MaxRequests = 64
 
 // acquire waits for a turn to make a request. The caller then calls release.
+func (s *Store) acquire(ctx context.Context, name string) error {
+	return s.AwaitTurn(ctx, s.requests, name)
+}
+
+// AwaitTurn puts a token in turns, whose other holders may be waiting for the store.
 //
 // A wait behind requests that are failing counts as time without progress. So a
 // caller gets its error within twice the timeout, however long the line is.
-func (s *Store) acquire(ctx context.Context, name string) error {
+func (s *Store) AwaitTurn(ctx context.Context, turns chan<- struct{}, name string) error {
 	select {
-	case s.requests <- struct{}{}:
+	case turns <- struct{}{}:
 		return nil
 	default:
 	}
-	patience := s.opts.Timeout * 7 / 8
+	patience := max(s.opts.Timeout*7/8, time.Millisecond)
 	for {
 		since := time.Now()
 		select {
-		case s.requests <- struct{}{}:
+		case turns <- struct{}{}:
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"ndfs/internal/cache"
 	"ndfs/internal/extent"
@@ -25,14 +26,24 @@ type Object struct {
 func (s *Store) Open(file remote.Info) (*Object, error) {
 	return s.openSource(Key(file), file.Size, func() (source, error) {
 		if s.Local() {
-			opened, err := s.disk.Open(file)
-			if err != nil {
-				return nil, err
-			}
-			return mapFile(opened, file)
+			return s.openLocal(file)
 		}
 		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file), RequestBytes: s.requestBytes}), nil
 	})
+}
+
+func (s *Store) openLocal(file remote.Info) (source, error) {
+	opened, err := s.disk.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	if mapped, err := mapFile(opened, file); !errors.Is(err, syscall.ENODEV) {
+		return mapped, err
+	}
+	if opened, err = s.disk.Open(file); err != nil { // mapFile has closed the first
+		return nil, err
+	}
+	return &unmappedFile{opened, file}, nil
 }
 
 func (s *Store) openSource(key string, size int64, open func() (source, error)) (*Object, error) {
@@ -47,7 +58,7 @@ func (s *Store) openSource(key string, size int64, open func() (source, error)) 
 func (o *Object) Close() { o.pool.release(o.entry) }
 
 // LocalFile returns the file itself, which is open until Close. It returns nil
-// for a remote object.
+// for a remote object, and for a file that cannot be mapped.
 func (o *Object) LocalFile() *os.File {
 	if mapped, ok := o.Source.(*mappedFile); ok {
 		return mapped.mapping.File()
@@ -65,17 +76,21 @@ func (o *Object) Cached() *cache.File {
 // Unchanged returns remote.ErrChanged if a local file has been rewritten in place.
 // A remote object checks its version at each fetch.
 func (o *Object) Unchanged() error {
-	if mapped, ok := o.Source.(*mappedFile); ok {
-		return mapped.unchanged()
+	if file, ok := o.Source.(interface{ unchanged() error }); ok {
+		return file.unchanged()
 	}
 	return nil
 }
 
-// HeaderReader is for parsers. For a local file it hides WillNeed, so that a
-// parser does not spend time on guessing where its next reads will be.
+// HeaderReader is for parsers. For a local file it has no WillNeed, so that a parser
+// does not spend time on guessing where its next reads will be. It also leaves the
+// mapping alone, whose pages would count as this process's memory.
 func (o *Object) HeaderReader(ctx context.Context) io.ReaderAt {
-	if o.LocalFile() != nil {
-		return struct{ io.ReaderAt }{o.Reader(ctx)}
+	switch source := o.Source.(type) {
+	case *mappedFile:
+		return struct{ io.ReaderAt }{&unmappedFile{source.mapping.File(), source.file}}
+	case *unmappedFile:
+		return struct{ io.ReaderAt }{source}
 	}
 	return o.Reader(ctx)
 }

@@ -1,10 +1,14 @@
 package objects
 
 import (
+	"errors"
+	"math"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
 )
 
@@ -33,6 +37,9 @@ type pool struct {
 	open   map[string]*pooled
 	idle   []*pooled // oldest first
 	closed bool
+	// crowdedAt is half the process's limit on descriptors. Idle sources never take the
+	// pool beyond it, since sockets and listings need descriptors too.
+	crowdedAt uint64
 }
 
 type pooled struct {
@@ -56,12 +63,13 @@ func (p *pool) acquire(key string, open func() (source, error)) (*pooled, error)
 	if !ok {
 		entry = &pooled{key: key}
 		p.open[key] = entry
+		p.crowdedAt = descriptorLimit() / 2 // prlimit may change it
 	}
 	p.takeFromIdle(entry)
 	entry.users++
-	p.mu.Unlock()
+	p.unlockAndTrim()
 
-	entry.opening.Do(func() { entry.source, entry.err = open() })
+	entry.opening.Do(func() { entry.source, entry.err = withDescriptor(p, open) })
 	if entry.err != nil {
 		p.release(entry)
 		return nil, entry.err
@@ -69,22 +77,43 @@ func (p *pool) acquire(key string, open func() (source, error)) (*pooled, error)
 	return entry, nil
 }
 
+func descriptorLimit() uint64 {
+	limit := syscall.Rlimit{Cur: math.MaxUint64}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only for wrong arguments
+	return limit.Cur
+}
+
+// withDescriptor runs work again, without the idle sources, if descriptors had run out.
+func withDescriptor[V any](p *pool, work func() (V, error)) (V, error) {
+	value, err := work()
+	if errors.Is(err, syscall.EMFILE) {
+		p.discardIdle()
+		value, err = work()
+	}
+	return value, errkind.NameLimit(err)
+}
+
 func (p *pool) release(entry *pooled) {
 	p.mu.Lock()
-	var surplus *pooled
-	if entry.users--; entry.users == 0 {
+	if entry.users--; entry.users == 0 && entry.err != nil {
+		delete(p.open, entry.key)
+	} else if entry.users == 0 {
 		p.idle = append(p.idle, entry)
 		entry.expiry = time.AfterFunc(p.idleTime, func() { p.discard(entry) })
-		if p.closed || entry.err != nil {
-			surplus = entry
-		} else if len(p.idle) > maxIdle {
-			surplus = p.idle[0]
-		}
 	}
-	gone := surplus != nil && p.remove(surplus)
+	p.unlockAndTrim()
+}
+
+// unlockAndTrim releases p.mu, and closes the idle sources that are too many.
+func (p *pool) unlockAndTrim() {
+	var surplus []*pooled
+	for len(p.idle) > 0 && (p.closed || len(p.idle) > maxIdle || uint64(len(p.open)) > p.crowdedAt) {
+		surplus = append(surplus, p.idle[0])
+		p.remove(p.idle[0])
+	}
 	p.mu.Unlock()
-	if gone {
-		surplus.close()
+	for _, entry := range surplus {
+		entry.close()
 	}
 }
 
@@ -119,18 +148,21 @@ func (p *pool) discard(entry *pooled) {
 	}
 }
 
-func (e *pooled) close() {
-	if e.err == nil {
-		_ = e.source.Close() // nothing was written that anyone relies on
-	}
-}
-
-func (p *pool) close() {
+func (p *pool) discardIdle() {
 	p.mu.Lock()
-	p.closed = true
 	idle := slices.Clone(p.idle)
 	p.mu.Unlock()
 	for _, entry := range idle {
 		p.discard(entry)
 	}
+}
+
+func (e *pooled) close() {
+	_ = e.source.Close() // nothing was written that anyone relies on
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.unlockAndTrim()
 }

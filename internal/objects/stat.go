@@ -42,7 +42,7 @@ func (s *Store) StatFile(ctx context.Context, name string) (remote.Info, error) 
 // List is Stat for the entries of a directory. The caller must not change them.
 func (s *Store) List(ctx context.Context, dir string) ([]remote.Info, error) {
 	if s.Local() {
-		return s.store.List(ctx, dir)
+		return withDescriptor(s.sources, func() ([]remote.Info, error) { return s.store.List(ctx, dir) })
 	}
 	return s.listings.get(ctx, dir, s.listings.known(dir))
 }

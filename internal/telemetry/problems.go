@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"ndfs/internal/errkind"
 )
 
 const (
@@ -85,7 +87,13 @@ func (b *limitingHandler) Handle(ctx context.Context, record slog.Record) error 
 		return b.Handler.Handle(ctx, record)
 	}
 	problem := Problem{Time: record.Time, What: record.Message, level: record.Level}
-	for attr := range record.Attrs {
+	attrs := record.Attrs
+	record = slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
+	for attr := range attrs {
+		if err, ok := attr.Value.Any().(error); ok {
+			attr.Value = slog.AnyValue(errkind.NameLimit(err))
+		}
+		record.AddAttrs(attr)
 		switch attr.Key {
 		case "path":
 			problem.Path = attr.Value.String()
@@ -98,7 +106,6 @@ func (b *limitingHandler) Handle(ctx context.Context, record slog.Record) error 
 		return nil
 	}
 	if occurrences > 1 {
-		record = record.Clone()
 		record.AddAttrs(slog.Int64("times", occurrences))
 	}
 	return b.Handler.Handle(ctx, record)
