@@ -2,7 +2,7 @@
 // version has, and opens their bytes.
 //
 // An index belongs to one version of its files. Concurrent callers share one parse,
-// and the result is cached in bounded memory.
+// and the result is cached in bounded memory. Large parses take turns (see room.go).
 //
 // # Lifetimes
 //
@@ -28,6 +28,12 @@ import (
 	"ndfs/remote"
 )
 
+// These bound the indexes that are kept because they are large or in demand.
+const (
+	hotIndexBytes  = 512 << 20
+	hotRecordBytes = 2 << 30
+)
+
 // Options configure a catalog.
 type Options struct {
 	// MaxAge is how long a stat or a listing from a remote store is cached.
@@ -46,6 +52,8 @@ type Catalog struct {
 	// results caches indexes and other values computed from files. Each key includes
 	// the versions of the files, so nothing needs to be invalidated.
 	results *memo.Table
+	// records is apart, because a job may take the many shards of a data set in turn.
+	records *memo.Table
 	scans   scans
 }
 
@@ -53,7 +61,8 @@ type Catalog struct {
 // after that.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Catalog {
 	c := &Catalog{Store: objects.New(store, blocks, objects.Options{MaxAge: opts.MaxAge, Timeout: opts.Timeout}), cache: blocks, opts: opts}
-	c.results = memo.NewTable(c.Context(), errkind.IsFormatError)
+	c.results = memo.NewTable(c.Context(), hotIndexBytes, errkind.IsFormatError)
+	c.records = memo.NewTable(c.Context(), hotRecordBytes, errkind.IsFormatError)
 	c.scans.byDir = memo.NewLRU[scan](maxScanEntries)
 	return c
 }

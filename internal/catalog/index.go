@@ -20,11 +20,13 @@ import (
 )
 
 const (
+	// indexPerHeader is about how much larger an index is than the header that it is from.
+	indexPerHeader = 4
 	// tensorBytes estimates the memory for one tensor in an index, including the values
 	// that Memo keeps.
 	tensorBytes = 256
 	// maxAttempts bounds how often a file is parsed again because it was replaced.
-	maxAttempts = 3
+	maxAttempts = 5
 	// A longer version is hashed, since it goes into the ID of every tensor.
 	maxVersionBytes = 1024
 )
@@ -53,14 +55,18 @@ type Index struct {
 func (c *Catalog) newIndex(container *format.Container, files []remote.Info, others ...remote.Info) (*Index, int64) {
 	ix := &Index{Container: container, Files: files, catalog: c, starts: make([]archive.Start, len(container.Members))}
 	ix.Version, ix.ModTime = versionOf(append(others, files...))
-	bytes := (len(ix.Tensors)+len(ix.Members)+len(ix.Skipped)+len(ix.Warnings))*tensorBytes + len(ix.Metadata)
-	for i := range ix.Tensors {
-		bytes += len(ix.Tensors[i].Name)
+	return ix, bytesOf(container)
+}
+
+func bytesOf(c *format.Container) int64 {
+	bytes := (len(c.Tensors)+len(c.Members)+len(c.Skipped)+len(c.Warnings))*tensorBytes + len(c.Metadata)
+	for i := range c.Tensors {
+		bytes += len(c.Tensors[i].Name)
 	}
-	for i := range ix.Members {
-		bytes += len(ix.Members[i].Literal)
+	for i := range c.Members {
+		bytes += len(c.Members[i].Literal)
 	}
-	return ix, int64(bytes)
+	return int64(bytes)
 }
 
 func versionOf(files []remote.Info) (version string, modified time.Time) {
@@ -89,7 +95,7 @@ func Memo[V any](ix *Index, key string, compute func() (V, error)) (V, error) {
 
 // Index returns the index of the current version of a file.
 func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
-	return retryIfReplaced(func() (*Index, error) {
+	return RetryIfReplaced(func() (*Index, error) {
 		file, err := c.StatFile(ctx, name)
 		if err != nil {
 			return nil, err
@@ -102,9 +108,9 @@ func (c *Catalog) Index(ctx context.Context, name string) (*Index, error) {
 	})
 }
 
-// retryIfReplaced calls read again if a file was replaced during the call. The failed
+// RetryIfReplaced calls read again if a file was replaced during the call. The failed
 // read has invalidated the old version, so the next call finds the new one.
-func retryIfReplaced[V any](read func() (V, error)) (value V, err error) {
+func RetryIfReplaced[V any](read func() (V, error)) (value V, err error) {
 	for range maxAttempts {
 		if value, err = read(); !errors.Is(err, remote.ErrChanged) {
 			break
@@ -117,7 +123,11 @@ func retryIfReplaced[V any](read func() (V, error)) (value V, err error) {
 // through this index.
 func (c *Catalog) indexOf(ctx context.Context, file remote.Info) (*Index, error) {
 	return memo.Get(ctx, c.results, objects.Key(file)+"index", func(ctx context.Context) (*Index, int64, error) {
-		container, holdsRecords, err := c.parse(ctx, file)
+		var holdsRecords bool
+		container, err := inRoom(ctx, c, parseRoom, file.Path, func(m *meter) (container *format.Container, err error) {
+			container, holdsRecords, err = c.parse(ctx, file, m)
+			return container, err
+		})
 		if err != nil {
 			return nil, 0, c.withFileName(file, err)
 		}
@@ -131,13 +141,13 @@ func (c *Catalog) withFileName(file remote.Info, err error) error {
 	return errkind.WithFileName(c.URL(file.Path), err)
 }
 
-func (c *Catalog) parse(ctx context.Context, file remote.Info) (container *format.Container, holdsRecords bool, err error) {
+func (c *Catalog) parse(ctx context.Context, file remote.Info, m *meter) (container *format.Container, holdsRecords bool, err error) {
 	object, err := c.Open(file)
 	if err != nil {
 		return nil, false, err
 	}
 	defer object.Close()
-	if container, ok := c.savedIndex(object); ok {
+	if container, ok := c.savedIndex(object, m); ok {
 		return container, false, nil
 	}
 	head, err := object.Head(ctx, formats.HeadBytes)
@@ -147,7 +157,7 @@ func (c *Catalog) parse(ctx context.Context, file remote.Info) (container *forma
 	if formats.HoldsRecords(head, file.Size) {
 		return new(format.Container), true, nil
 	}
-	if container, err = formats.Open(c.URL(file.Path), object.HeaderReader(ctx), file.Size, c.opts.Detect); err == nil {
+	if container, err = formats.Open(c.URL(file.Path), m.reader(object.HeaderReader(ctx)), file.Size, c.opts.Detect); err == nil && m.WillHold(0) == nil {
 		c.saveIndex(object, container)
 	}
 	return container, false, err

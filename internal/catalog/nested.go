@@ -132,7 +132,7 @@ func (t *nestedTensor) index(ctx context.Context) (*inner, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		return in, int64(len(in.Tensors)+len(in.Members)) * tensorBytes, nil
+		return in, bytesOf(in.Container), nil
 	})
 }
 
@@ -144,7 +144,10 @@ func (t *nestedTensor) parse(ctx context.Context) (in *inner, err error) {
 		}
 	}
 	file := struct{ io.ReaderAt }{t.decoded(in.size).Reader(ctx)} // WillNeed has announced all that is needed
-	if in.Container, err = formats.Parse("", file, in.size, formats.Options{}); err != nil {
+	in.Container, err = inRoom(ctx, t.reader.index.catalog, parseRoom, t.reader.index.Files[t.member.File].Path, func(m *meter) (*format.Container, error) {
+		return formats.Parse("", m.reader(file), in.size, formats.Options{})
+	})
+	if err != nil {
 		return nil, t.named(err)
 	}
 	if slices.ContainsFunc(in.Members, func(m format.Member) bool { return m.Codec != format.Stored }) {

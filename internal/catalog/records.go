@@ -40,13 +40,13 @@ type Records struct {
 
 // Records returns the index of the current version of a RecordIO file.
 func (c *Catalog) Records(ctx context.Context, name string) (*Records, error) {
-	return retryIfReplaced(func() (*Records, error) {
+	return RetryIfReplaced(func() (*Records, error) {
 		files, err := c.recordFiles(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		version, _ := versionOf(files)
-		return memo.Get(ctx, c.results, objects.Key(files[0])+"records "+version, func(ctx context.Context) (*Records, int64, error) {
+		return memo.Get(ctx, c.records, objects.Key(files[0])+"records "+version, func(ctx context.Context) (*Records, int64, error) {
 			r := new(Records)
 			r.Index, _ = c.newIndex(&format.Container{Format: "recordio", Named: len(files) > 1}, files)
 			r.ahead = readahead.NewWindow(extent.Computed(files[0].Size, nil, r.announce))

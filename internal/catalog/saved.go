@@ -33,9 +33,9 @@ func (c *Catalog) savedIndexPrefix() []byte {
 
 // savedIndex returns the index that saveIndex stored in a remote object's cache entry.
 // It reports false if there is none for this build and these options.
-func (c *Catalog) savedIndex(object *objects.Object) (*format.Container, bool) {
+func (c *Catalog) savedIndex(object *objects.Object, m *meter) (*format.Container, bool) {
 	cached := object.Cached()
-	if cached == nil {
+	if cached == nil || m.WillHold(cached.NoteBytes()) != nil {
 		return nil, false
 	}
 	encoded, ok := bytes.CutPrefix(cached.Note(), c.savedIndexPrefix())

@@ -24,7 +24,7 @@ const Parallelism = 32
 // set. formats.SetLedBy must accept the leader's name.
 func (c *Catalog) SetIndex(ctx context.Context, leader string) (*Index, error) {
 	name, kind := formats.SetLedBy(path.Base(leader))
-	return retryIfReplaced(func() (*Index, error) {
+	return RetryIfReplaced(func() (*Index, error) {
 		near, err := c.listNear(ctx, path.Dir(leader), name)
 		if err != nil {
 			return nil, err
@@ -101,24 +101,28 @@ func (c *Catalog) withPeers(ctx context.Context, kind *formats.SetFormat, leader
 func (c *Catalog) setOf(ctx context.Context, kind *formats.SetFormat, leaders []remote.Info) (*formats.Set, error) {
 	version, _ := versionOf(leaders)
 	return memo.Get(ctx, c.results, objects.Key(leaders[0])+"set "+version, func(ctx context.Context) (*formats.Set, int64, error) {
-		files := make([]format.File, len(leaders))
-		for i, leader := range leaders {
-			object, err := c.Open(leader)
-			if err != nil {
-				return nil, 0, err
-			}
-			defer object.Close()
-			if len(leaders) > 1 {
-				object.WillNeed(0, min(leader.Size, format.MaxHeaderBytes)) // they are parsed in turn
-			}
-			files[i] = format.File{Name: path.Base(leader.Path), ReaderAt: object.HeaderReader(ctx), Size: leader.Size}
-		}
-		set, err := kind.Open(files...)
+		set, err := inRoom(ctx, c, parseRoom, leaders[0].Path, func(m *meter) (*formats.Set, error) { return c.openSet(ctx, kind, leaders, m) })
 		if err != nil {
 			return nil, 0, err
 		}
 		return set, set.Bytes, nil
 	})
+}
+
+func (c *Catalog) openSet(ctx context.Context, kind *formats.SetFormat, leaders []remote.Info, m *meter) (*formats.Set, error) {
+	files := make([]format.File, len(leaders))
+	for i, leader := range leaders {
+		object, err := c.Open(leader)
+		if err != nil {
+			return nil, err
+		}
+		defer object.Close()
+		if len(leaders) > 1 {
+			object.WillNeed(0, min(leader.Size, format.MaxHeaderBytes)) // they are parsed in turn
+		}
+		files[i] = format.File{Name: path.Base(leader.Path), ReaderAt: m.reader(object.HeaderReader(ctx)), Size: leader.Size}
+	}
+	return kind.Open(files...)
 }
 
 // join returns the index of the current versions of a set's files. Every container of
@@ -135,11 +139,13 @@ func (c *Catalog) join(ctx context.Context, set *formats.Set, leaders, near []re
 		if set.Sharded {
 			own, others = files, leaders
 		}
-		parts, err := inParallel(own, func(file remote.Info) (formats.Part, error) { return c.partOf(ctx, set, leaders[0], file) })
-		var container *format.Container
-		if err == nil {
-			container, err = set.Join(parts)
-		}
+		container, err := inRoom(ctx, c, joinRoom, leaders[0].Path, func(m *meter) (*format.Container, error) {
+			parts, err := inParallel(own, func(file remote.Info) (formats.Part, error) { return c.partOf(ctx, set, leaders[0], file, m) })
+			if err != nil {
+				return nil, err
+			}
+			return set.Join(parts)
+		})
 		if err != nil {
 			return nil, 0, c.withFileName(leaders[0], err)
 		}
@@ -148,12 +154,15 @@ func (c *Catalog) join(ctx context.Context, set *formats.Set, leaders, near []re
 	})
 }
 
-func (c *Catalog) partOf(ctx context.Context, set *formats.Set, leader, file remote.Info) (formats.Part, error) {
+func (c *Catalog) partOf(ctx context.Context, set *formats.Set, leader, file remote.Info, m *meter) (formats.Part, error) {
 	part := formats.Part{Size: file.Size, Reader: c.readerOf(ctx, file)}
 	if set.Confined && c.Local() && file.Path != leader.Path {
 		return part, c.checkConfined(ctx, path.Dir(leader.Path), file)
 	} else if !set.Sharded {
 		return part, nil
+	}
+	if err := m.WillHold(0); err != nil {
+		return part, err
 	}
 	ix, err := c.indexOf(ctx, file)
 	switch {
@@ -163,6 +172,9 @@ func (c *Catalog) partOf(ctx context.Context, set *formats.Set, leader, file rem
 		return part, c.withFileName(file, formats.ErrRecords)
 	case ix.Container.Files != nil:
 		return part, c.withFileName(file, errShardOfSeveralFiles)
+	}
+	if err := m.WillHold(bytesOf(ix.Container) / indexPerHeader); err != nil {
+		return part, err
 	}
 	part.Container = ix.Container
 	return part, nil

@@ -18,8 +18,10 @@ const (
 	// a job takes the shards of a data set in turn. It then stays until it has gone
 	// unused for hotLife, under a far larger bound.
 	largeBytes = coldBytes / 4
-	hotBytes   = 2 << 30
 	hotLife    = time.Minute
+	// minHot results stay whatever they weigh, so that a program can compare two large
+	// containers without parsing one at each step.
+	minHot = 2
 	// seenKeys is how many keys are remembered to have been computed.
 	seenKeys = 10_000
 )
@@ -27,6 +29,7 @@ const (
 // Table remembers results by key. It is safe for concurrent use.
 type Table struct {
 	ctx       context.Context
+	hotBytes  int64
 	permanent func(error) bool
 	calls     Group[any]
 
@@ -34,7 +37,7 @@ type Table struct {
 	mu      sync.Mutex
 	cold    *LRU[result]
 	seen    *LRU[struct{}]
-	hot     map[string]hotResult
+	hot     map[string]*hotResult
 	hotSize int64
 }
 
@@ -45,15 +48,17 @@ type result struct {
 
 type hotResult struct {
 	result
+	bytes  int64
+	usedAt time.Time
 	expiry *time.Timer
 }
 
-// NewTable returns a table whose work runs under ctx. It remembers an error only
-// if permanent accepts it.
-func NewTable(ctx context.Context, permanent func(error) bool) *Table {
+// NewTable returns a table whose work runs under ctx, and which keeps about hotBytes
+// of hot results. It remembers an error only if permanent accepts it.
+func NewTable(ctx context.Context, hotBytes int64, permanent func(error) bool) *Table {
 	return &Table{
-		ctx: ctx, permanent: permanent,
-		cold: NewLRU[result](coldBytes), seen: NewLRU[struct{}](seenKeys), hot: make(map[string]hotResult),
+		ctx: ctx, hotBytes: hotBytes, permanent: permanent,
+		cold: NewLRU[result](coldBytes), seen: NewLRU[struct{}](seenKeys), hot: make(map[string]*hotResult),
 	}
 }
 
@@ -86,6 +91,7 @@ func (t *Table) get(key string) (result, bool) {
 		if kept.expiry.Stop() {
 			kept.expiry.Reset(hotLife)
 		}
+		kept.usedAt = time.Now()
 		return kept.result, true
 	}
 	return t.cold.Get(key)
@@ -96,15 +102,38 @@ func (t *Table) put(key string, r result, bytes int64) {
 	defer t.mu.Unlock()
 	_, again := t.seen.Get(key)
 	t.seen.Put(key, struct{}{}, 1)
-	if !again && bytes < largeBytes || t.hotSize+bytes > hotBytes {
+	if bytes < largeBytes && (!again || t.hotSize+bytes > t.hotBytes) {
 		t.cold.Put(key, r, bytes)
 		return
 	}
-	t.hotSize += bytes
-	t.hot[key] = hotResult{r, time.AfterFunc(hotLife, func() {
+	for t.hotSize+bytes > t.hotBytes && len(t.hot) >= minHot {
+		t.dropHot(t.oldestHot())
+	}
+	kept := &hotResult{result: r, bytes: bytes, usedAt: time.Now()}
+	kept.expiry = time.AfterFunc(hotLife, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		delete(t.hot, key)
-		t.hotSize -= bytes
-	})}
+		if t.hot[key] == kept {
+			t.dropHot(key)
+		}
+	})
+	t.hot[key], t.hotSize = kept, t.hotSize+bytes
+}
+
+func (t *Table) oldestHot() (oldest string) {
+	var usedAt time.Time
+	for key, kept := range t.hot {
+		if usedAt.IsZero() || kept.usedAt.Before(usedAt) {
+			oldest, usedAt = key, kept.usedAt
+		}
+	}
+	return oldest
+}
+
+func (t *Table) dropHot(key string) {
+	kept := t.hot[key]
+	kept.expiry.Stop()
+	// A stopped timer may keep its function, and so this result, for some time.
+	kept.result, t.hotSize = result{}, t.hotSize-kept.bytes
+	delete(t.hot, key)
 }

@@ -14,7 +14,7 @@ import (
 func TestResultsThatAreTakenInTurnStay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const shards = 30
-		table, computed := NewTable(t.Context(), nil), 0
+		table, computed := NewTable(t.Context(), 1<<30, nil), 0
 		for turn := range 10 * shards {
 			if _, err := Get(t.Context(), table, fmt.Sprint(turn%shards), func(context.Context) (int, int64, error) {
 				computed++
@@ -31,7 +31,7 @@ func TestResultsThatAreTakenInTurnStay(t *testing.T) {
 }
 
 func TestOnlyPermanentErrorsAreRemembered(t *testing.T) {
-	table := NewTable(t.Context(), func(err error) bool { return errors.Is(err, io.EOF) })
+	table := NewTable(t.Context(), 1<<30, func(err error) bool { return errors.Is(err, io.EOF) })
 	for cause, want := range map[error]int{io.EOF: 1, io.ErrClosedPipe: 3} {
 		computed := 0
 		for range 3 {
@@ -53,4 +53,24 @@ func TestAPanicBecomesAnError(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "bad header") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestLargeResultsGiveWayToNewerOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for bytes, want := range map[int64]string{300 << 20: "567", 2 << 30: "67"} {
+			table, kept := NewTable(t.Context(), 1<<30, nil), ""
+			for key := range 8 {
+				table.put(fmt.Sprint(key), result{}, bytes)
+				time.Sleep(time.Second)
+			}
+			for key := range 8 {
+				if _, ok := table.get(fmt.Sprint(key)); ok {
+					kept += fmt.Sprint(key)
+				}
+			}
+			if kept != want {
+				t.Errorf("of results of %d bytes, %s are kept, want %s", bytes, kept, want)
+			}
+		}
+	})
 }
