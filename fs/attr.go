@@ -7,6 +7,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"ndfs/internal/catalog"
 	"ndfs/internal/tree"
 )
 
@@ -65,10 +66,11 @@ func (f *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name stri
 	}
 	r := f.begin("lookup", cancel, in)
 	r.name = name
-	_, dir := f.inodes.state(r.inode)
-	node, err := dir.Lookup(r, name)
+	node, err := catalog.RetryIfReplaced(r.lookUp)
 	if err == nil {
 		f.fillEntry(out, r.inode, name, node)
+	} else {
+		f.retries.take(r.thread).close() // no open will follow
 	}
 	return r.end(err)
 }

@@ -1,10 +1,6 @@
 package fs
 
 import (
-	"maps"
-	"sync"
-	"time"
-
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"ndfs/internal/tree"
@@ -33,14 +29,15 @@ func (f *filesystem) wantsDirect(s *sharing, file *tree.Handle) bool {
 // chooseMode counts an open of r's inode, and reports whether it is direct. It
 // fails with remote.ErrChanged, on which the kernel looks the name up and opens
 // again, if the open must go to another inode.
-func (f *filesystem) chooseMode(r *request, file *tree.Handle) (direct bool, err error) {
+func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (direct bool, err error) {
 	s := &r.inode.opened
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	direct = f.wantsDirect(s, file)
 	// The kernel repeats an open only once.
-	if repeated := f.refused.take(r.thread); !direct && s.directOpens > 0 && !repeated {
+	if !direct && s.directOpens > 0 && !repeated {
 		f.inodes.retire(r.inode)
+		f.retries.add(r.thread, "")
 		return false, remote.ErrChanged
 	}
 	s.wasOpened = true
@@ -63,32 +60,4 @@ func (s *sharing) closeDirect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.directOpens--
-}
-
-// refusals remembers the threads that were lately given ESTALE, whose next open is
-// the kernel's second and last try.
-type refusals struct {
-	mu       sync.Mutex
-	byThread map[uint32]time.Time
-}
-
-// refusalLife is far longer than the lookups before a second try can take.
-const refusalLife = 10 * time.Minute
-
-func (r *refusals) add(thread uint32) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.byThread == nil {
-		r.byThread = make(map[uint32]time.Time)
-	}
-	maps.DeleteFunc(r.byThread, func(_ uint32, at time.Time) bool { return time.Since(at) > refusalLife })
-	r.byThread[thread] = time.Now()
-}
-
-func (r *refusals) take(thread uint32) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, found := r.byThread[thread]
-	delete(r.byThread, thread)
-	return found
 }

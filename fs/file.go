@@ -1,10 +1,13 @@
 package fs
 
 import (
+	"errors"
+
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"ndfs/internal/extent"
 	"ndfs/internal/tree"
+	"ndfs/remote"
 )
 
 const (
@@ -21,15 +24,15 @@ type openFile struct {
 
 func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	r := f.begin("open", cancel, &in.InHeader)
-	node, err := r.node()
+	second := f.retries.take(r.thread)
+	node, handle, err := r.open(second)
+	if errors.Is(err, remote.ErrChanged) && second == nil {
+		f.retries.add(r.thread, r.inode.name)
+	}
 	if err != nil {
 		return r.end(err)
 	}
-	handle, err := node.(tree.File).Open(r)
-	if err != nil {
-		return r.end(err)
-	}
-	direct, err := f.chooseMode(r, handle)
+	direct, err := f.chooseMode(r, handle, second != nil)
 	if err != nil {
 		handle.Close()
 		return r.end(err)

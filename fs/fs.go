@@ -6,7 +6,7 @@
 // A file's inode is one version of its bytes. So the kernel may cache its attributes
 // and pages for ever, and this package never invalidates them. Only names expire. Each
 // open looks the file's name up again. If the name now leads to another version, the
-// open fails with ESTALE, and the kernel repeats its lookup and open.
+// open fails with ESTALE, and the kernel repeats its lookup and open (see retry.go).
 //
 // The first open of a large, uncached remote file uses direct I/O; if another open
 // then needs the page cache while a direct one is still open, the name moves to a new
@@ -16,13 +16,14 @@
 //
 // The kernel interrupts a request for any signal to its caller, even a profiler's. Few
 // programs expect EINTR from a file, so a request is cancelled only by a signal that
-// asks the caller to exit. Work that is shared with other callers continues.
+// asks the caller to exit. Work that is shared with other callers continues. The
+// request of a caller whose signals cannot be seen is never cancelled.
 //
 // # Lock order
 //
 // openDir.mu is taken before inodes.mu, and before any lock below package tree.
-// sharing.mu is taken before inodes.mu and refusals.mu. No other lock is taken while
-// inodes.mu, refusals.mu or handles.mu is held. Only openDir.mu is held while waiting
+// sharing.mu is taken before inodes.mu and retries.mu. No other lock is taken while
+// inodes.mu, retries.mu or handles.mu is held. Only openDir.mu is held while waiting
 // for a store.
 package fs
 
@@ -78,7 +79,7 @@ type filesystem struct {
 	inodes        *inodes
 	files         handles[openFile]
 	dirs          handles[openDir]
-	refused       refusals
+	retries       retries
 	noPassthrough atomic.Bool
 }
 

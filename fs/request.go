@@ -104,10 +104,7 @@ func (r *request) end(err error) fuse.Status {
 	if err != nil && r.Err() != nil {
 		errno = syscall.EINTR
 	}
-	if errno == syscall.ESTALE && r.op != opRead {
-		r.fs.refused.add(r.thread)
-	}
-	failed := errno == syscall.EIO || errno == syscall.EACCES || errno == syscall.ESTALE && r.op == opRead
+	failed := errno == syscall.EIO || errno == syscall.EACCES || errno == syscall.ENFILE || errno == syscall.ESTALE && r.op == opRead
 	switch log := r.fs.opts.Log; {
 	case failed:
 		log.Error(r.op+" failed", "path", r.path(), "error", err)
@@ -122,15 +119,18 @@ func (r *request) end(err error) fuse.Status {
 
 func (r *request) path() string { return path.Join(r.inode.path(), r.name) }
 
-// errnoOf returns ESTALE, ENOENT or EACCES for those kinds of error, and EIO for all
-// others. An errno such as EINVAL would suggest that the caller's arguments were
-// wrong, but the kernel has already checked them.
+// errnoOf returns ESTALE, ENOENT or EACCES for those kinds of error, ENFILE if the daemon
+// has no descriptor left, and EIO for all others. An errno such as EINVAL would suggest
+// that the caller's arguments were wrong, but the kernel has already checked them.
 func errnoOf(err error) syscall.Errno {
 	if err == nil {
 		return 0
 	}
 	if errno := errkind.Of(err).Errno; errno == syscall.ESTALE || errno == syscall.ENOENT || errno == syscall.EACCES {
 		return errno
+	}
+	if errors.Is(err, syscall.EMFILE) {
+		return syscall.ENFILE // EMFILE would blame the caller's own limit
 	}
 	return syscall.EIO
 }

@@ -20,12 +20,12 @@ const (
 )
 
 // signalled reports whether one of the signals is pending for a thread and not
-// blocked. It also reports true if the thread's status cannot be read, as for a thread
-// in another PID namespace. Otherwise that thread could not be killed while it waits.
+// blocked. The signals of a thread in another PID namespace cannot be seen, and it has
+// the number 0 here. Its request runs until it ends or times out, even if it is killed.
 func signalled(thread uint32, signals signalSet) bool {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
 	if err != nil {
-		return true
+		return false
 	}
 	sets := make(map[string]signalSet)
 	for line := range strings.Lines(string(status)) {

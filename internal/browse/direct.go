@@ -8,6 +8,7 @@ import (
 	"path"
 	"syscall"
 
+	"ndfs/internal/catalog"
 	"ndfs/internal/errkind"
 	"ndfs/internal/tree"
 )
@@ -94,6 +95,10 @@ func eachChild(ctx context.Context, dir tree.Dir, visit func(name string, child 
 
 // OpenFile implements Node.
 func (d Direct) OpenFile(ctx context.Context) (File, error) {
+	return catalog.RetryIfReplaced(func() (File, error) { return d.openFile(ctx) })
+}
+
+func (d Direct) openFile(ctx context.Context) (File, error) {
 	node, err := d.find(ctx)
 	if err == nil {
 		node, err = tree.AsPlainFile(ctx, node)
@@ -114,6 +119,10 @@ func (d Direct) OpenFile(ctx context.Context) (File, error) {
 
 // Open implements Node.
 func (d Direct) Open(ctx context.Context) (Checkpoint, error) {
+	return catalog.RetryIfReplaced(func() (Checkpoint, error) { return d.open(ctx) })
+}
+
+func (d Direct) open(ctx context.Context) (Checkpoint, error) {
 	node, err := d.find(ctx)
 	if err == nil {
 		node, err = tree.CheckpointOf(ctx, node)
