@@ -33,7 +33,7 @@ func (r *Resolver) nodeThroughFiles(ctx context.Context, m *inMount, name string
 	if err != nil {
 		return nil, err
 	}
-	if status.Cache.Limit > 0 {
+	if source, err := stores.Parse(status.Source); err == nil && !source.Local() && status.Cache.Limit > 0 {
 		node.Cache = browse.Cache{Owner: m.Dir, Stats: func() (cache.Stats, error) {
 			now, err := m.readStatus()
 			return now.Cache, err
