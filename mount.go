@@ -40,7 +40,7 @@ type Mount struct {
 
 // Mount shows a file or directory at dir, read-only, as `ndfs mount` does with the
 // client's options. It returns once dir can be read. ctx bounds only this call. A user
-// other than root needs the program fusermount3. The mount cannot stage tensors on a GPU.
+// other than root needs fusermount3 or fusermount. The mount cannot stage tensors on a GPU.
 //
 // This process serves the mount, so it must call Unmount before it exits. It may read
 // files there, but it must not map them or start a program whose working directory is
@@ -74,18 +74,14 @@ func (c *Client) Mount(ctx context.Context, source, dir string, opts MountOption
 }
 
 // Wait returns when the mount has gone, by Unmount or by a command such as umount.
+// After `ndfs mount --replace`, it returns when the last open file is closed.
 func (m *Mount) Wait() { <-m.stopped }
 
 // Unmount removes the mount, even if it is in use. As root, reads of the files that
 // are still open there then fail. For another user they go on until the last file is
 // closed, which Wait waits for. A second call does nothing.
 func (m *Mount) Unmount() error {
-	select {
-	case <-m.stopped:
-		return nil // the kernel may have given this mount's numbers to a new one
-	default:
-	}
-	if err := m.mounted.Detach(); err != nil {
+	if err := m.mounted.Abort(); err != nil {
 		return err
 	}
 	select {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -22,10 +23,11 @@ type daemonFlags struct {
 }
 
 func addDaemonFlags(flags *pflag.FlagSet) *daemonFlags {
-	f := &daemonFlags{source: addSourceFlags(flags)}
+	f := &daemonFlags{source: addSourceFlags(flags), daemon: daemon.Options{Drain: 10 * time.Second}}
 	flags.StringVar(&f.daemon.Socket, "socket", "", "answer jobs at the Unix socket `FILE` (default for a mount: one in the user's runtime folder)")
 	flags.Var(&f.deviceMemory, "device-memory", "bound staged tensors to `SIZE` on each GPU (default: half its memory)")
 	flags.BoolVar(&f.daemon.AllowOther, "allow-other", false, "let every user read all that this user can read of the source")
+	flags.Var((*duration)(&f.daemon.Drain), "drain", "after a signal to end, serve what is open for up to `TIME`")
 	flags.StringVar(&f.daemon.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics at `HOST:PORT`/metrics")
 	flags.StringVar(&f.daemon.Log.File, "log-file", "", "append the log to `FILE` (default: standard error, or syslog in the background)")
 	flags.Var((*logLevel)(&f.daemon.Log.Level), "log-level", "log from `LEVEL` up: debug, info, warn or error")

@@ -20,6 +20,7 @@ type mountFlags struct {
 	foreground bool
 	noExec     bool
 	directIO   bool
+	replace    bool
 }
 
 // addMountFlags adds the flags that are also mount options.
@@ -28,6 +29,7 @@ func addMountFlags(flags *pflag.FlagSet) *mountFlags {
 	flags.Var((*userID)(&f.uid), "uid", "show files as owned by `USER` (default: the mounting user)")
 	flags.Var((*groupID)(&f.gid), "gid", "show files as owned by `GROUP` (default: the mounting user's)")
 	flags.BoolVar(&f.directIO, "direct-io", false, "bypass the page cache: faster for tensors that are read once, slower for those read again")
+	flags.BoolVar(&f.replace, "replace", false, "take over a live mount of ndfs on DIR, whose daemon goes on serving what is open")
 	flags.Lookup("uid").DefValue, flags.Lookup("gid").DefValue = "", ""
 	return f
 }
@@ -43,11 +45,12 @@ tensors. The command returns once DIR is mounted. SOURCE is a local path,
 Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs mount s3://models/vision /mnt/m -o cache-size=20G,allow-other
+  ndfs mount --replace s3://models/vision /mnt/m
   ndfs mount -f --log-level debug model.safetensors /mnt/m`,
 		Args: takes("SOURCE", "DIR"),
 	}
 	flags := addMountFlags(cmd.Flags())
-	cmd.Flags().BoolVarP(&flags.foreground, "foreground", "f", false, "stay in the foreground, and unmount on SIGTERM or SIGINT")
+	cmd.Flags().BoolVarP(&flags.foreground, "foreground", "f", false, "stay in the foreground, and unmount on SIGTERM, SIGINT or SIGHUP")
 	options := cmd.Flags().StringArrayP("options", "o", nil, "set flags from a `LIST` such as cache-size=20G,allow-other")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := flags.setOptions(cmd.Flags(), *options, false); err != nil {
@@ -62,7 +65,7 @@ Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 func (f *mountFlags) parse(source string) (stores.Location, daemon.MountOptions, error) {
 	at, sourceErr := stores.Parse(source)
 	opts, err := f.options()
-	return at, daemon.MountOptions{Options: opts, UID: f.uid, GID: f.gid, NoExec: f.noExec, DirectIO: f.directIO}, cmp.Or(sourceErr, err)
+	return at, daemon.MountOptions{Options: opts, UID: f.uid, GID: f.gid, NoExec: f.noExec, DirectIO: f.directIO, Replace: f.replace}, cmp.Or(sourceErr, err)
 }
 
 func runMount(ctx context.Context, flags *mountFlags, source, dir string) error {
@@ -70,7 +73,5 @@ func runMount(ctx context.Context, flags *mountFlags, source, dir string) error 
 	if err != nil {
 		return err
 	}
-	ctx, stop := interruptible(ctx)
-	defer stop()
 	return daemon.RunMount(ctx, at, dir, opts, flags.foreground)
 }

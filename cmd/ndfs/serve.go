@@ -37,7 +37,5 @@ func runServe(ctx context.Context, flags *daemonFlags, source string) error {
 	if err = cmp.Or(sourceErr, err); err != nil {
 		return err
 	}
-	ctx, stop := interruptible(ctx)
-	defer stop()
 	return daemon.RunServe(ctx, at, opts)
 }

@@ -1,10 +1,15 @@
 package install
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,7 +53,7 @@ func commandOf(t *testing.T, unit, setting string, variables map[string]string) 
 	return testkit.Command(t, args[0], args[1:]...)
 }
 
-func TestTheUnitsCommandsStartRestartAndStop(t *testing.T) {
+func TestTheUnitsCommandsStartRestartReloadAndStop(t *testing.T) {
 	unit, dir := string(testkit.ReadFile(t, installedUnit(t))), t.TempDir()
 	source, point := filepath.Join(dir, "my models"), filepath.Join(dir, "new/mnt")
 	testkit.WriteParams(t, filepath.Join(source, "a.weights"), testkit.Arrays(1, 4)...)
@@ -58,18 +63,20 @@ func TestTheUnitsCommandsStartRestartAndStop(t *testing.T) {
 	notices, err := net.ListenPacket("unixgram", filepath.Join(dir, "notify"))
 	testkit.Must(t, err)
 	defer notices.Close()
-	expect := func(want string) {
+	expect := func(want string) string {
 		t.Helper()
 		testkit.Must(t, notices.SetDeadline(time.Now().Add(time.Minute)))
 		message := make([]byte, 256)
 		n, _, err := notices.ReadFrom(message)
 		testkit.Must(t, err)
 		testkit.Contains(t, string(message[:n]), want)
+		return strings.TrimPrefix(string(message[:n]), want)
 	}
+	environment := []string{"NOTIFY_SOCKET=" + notices.LocalAddr().String(), "XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR")}
 	start := func() *exec.Cmd {
 		testkit.Finish(t, commandOf(t, unit, "ExecStartPre", variables))
 		daemon := commandOf(t, unit, "ExecStart", variables)
-		daemon.Env = []string{"NOTIFY_SOCKET=" + notices.LocalAddr().String(), "XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR")}
+		daemon.Env = environment
 		testkit.Must(t, daemon.Start())
 		expect("READY=1")
 		// Ready means that the units ordered after this one can read at once.
@@ -82,13 +89,30 @@ func TestTheUnitsCommandsStartRestartAndStop(t *testing.T) {
 	_ = killed.Wait()
 
 	daemon := start()
-	busy, err := os.Open(point)
+	busy, err := os.Open(filepath.Join(point, "a.weights/t0.npy"))
 	testkit.Must(t, err)
 	defer busy.Close()
-	testkit.Must(t, daemon.Process.Signal(syscall.SIGTERM))
-	expect("STOPPING=1")
-	testkit.Must(t, daemon.Wait())
-	if testkit.IsMounted(point) {
-		t.Error("it is still mounted")
+	reload := func() *exec.Cmd {
+		cmd := commandOf(t, unit, "ExecReload", variables)
+		cmd.Env = append(slices.Clone(environment), fmt.Sprint("MAINPID=", daemon.Process.Pid))
+		return cmd
 	}
+	// A reload that fails sends nothing, so the next message is that of the one that works.
+	variables["DIR"] = t.TempDir()
+	testkit.Fails(t, reload(), 1, "restart the unit")
+	variables["DIR"], variables["SOURCE"] = point, source+" are absent"
+	testkit.Fails(t, reload(), 1, "no such file")
+	variables["SOURCE"] = source
+	testkit.Contains(t, unit, "\nNotifyAccess=all\n") // or systemd would not listen to the new daemon
+	testkit.Output(t, reload())
+	main, err := strconv.Atoi(expect("MAINPID="))
+	testkit.Must(t, err)
+	expect("READY=1")
+	testkit.Contains(t, string(testkit.ReadFile(t, filepath.Join(point, ".ndfs/status.json"))), fmt.Sprintf(`"pid": %d,`, main))
+	_, err = io.ReadAll(busy)
+	testkit.Must(t, errors.Join(err, busy.Close(), daemon.Wait()))
+
+	testkit.Must(t, syscall.Kill(main, syscall.SIGTERM))
+	expect("STOPPING=1")
+	testkit.Eventually(t, "the mount to go", func() bool { return !testkit.IsMounted(point) })
 }

@@ -54,6 +54,20 @@ func TestARepeatedErrorIsCountedAndSeldomLogged(t *testing.T) {
 	}
 }
 
+func TestACrashInTheBackgroundLeavesItsTrace(t *testing.T) {
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
+	source, dir := checkpoints(t), t.TempDir()
+	trace := filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "ndfs/crash.log")
+	testkit.Fails(t, testkit.NDFS(t, "mount", source+"/absent", dir), 1, "no such file")
+	pid := mountInBackground(t, testkit.NDFS(t, "mount", source, dir), dir)
+	testkit.Contains(t, testkit.Run(t, "status", "--json", dir), trace)
+	wantBytes(t, trace, nil)
+	testkit.Must(t, syscall.Kill(pid, syscall.SIGABRT))
+	awaitEnd(t, pid)
+	testkit.Contains(t, string(testkit.ReadFile(t, trace)), "SIGABRT", "daemon.RunMount")
+	testkit.Fails(t, testkit.NDFS(t, "status", dir), 1, "has died", "crash.log")
+}
+
 func TestTheBackgroundLogsToSyslog(t *testing.T) {
 	dir, err := os.MkdirTemp("", "syslog") // a socket's path must be short
 	testkit.Must(t, err)

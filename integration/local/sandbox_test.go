@@ -45,6 +45,23 @@ fails grep -q "$PWD/mnt" /proc/mounts
 		"secret.params': Permission denied", "secret.bin': Permission denied", "secret.params: permission denied", "is busy")
 }
 
+// The helper here notes its process group, which is that of the daemon as it mounts.
+// autofs lets only the automounter's group near a mount point that is not yet mounted.
+func TestTheHelperOfFUSE2IsUsedFromTheCallersProcessGroup(t *testing.T) {
+	inSandbox(t, `
+mkdir real && mount -t tmpfs tmpfs real && cp -p "$(command -v fusermount3)" real/fusermount
+mount --bind /dev/null "$(command -v fusermount3)"
+printf '#!/bin/sh\nread -r _ _ _ _ group _ </proc/self/stat; echo $group >%s/group; exec %s/real/fusermount "$@"' "$PWD" "$PWD" >fusermount
+chmod a+rx fusermount
+user setsid --wait sh -c 'echo $$ >caller; ndfs mount src mnt'
+cmp group caller
+user cmp mnt/notes.txt src/notes.txt
+daemon=$(user sed -n 's/.*"pid": \([0-9]*\).*/\1/p' mnt/.ndfs/status.json)
+test "$(cut -d ' ' -f 6 /proc/$daemon/stat)" = "$daemon"
+user ndfs unmount mnt
+`)
+}
+
 func TestAllowOther(t *testing.T) {
 	out := inSandbox(t, `
 ./ndfs mount src mnt
@@ -70,7 +87,7 @@ fails user ndfs mount src theirs
 chmod 600 /dev/fuse
 fails user ndfs mount src mnt
 chmod 666 /dev/fuse
-mount --bind /dev/null "$(command -v fusermount3)"
+for helper in $(readlink -f $(command -v fusermount3 fusermount) | uniq); do mount --bind /dev/null "$helper"; done
 fails user ndfs mount src mnt
 touch devices/null && mount --bind /dev/null devices/null
 mount -t tmpfs tmpfs /dev && touch /dev/null && mount --bind devices/null /dev/null

@@ -22,6 +22,8 @@ type Socket struct {
 	// Path is absolute.
 	Path string
 
+	// name is where the socket is now. It differs from Path only before TakeOver.
+	name     string
 	listener *net.UnixListener
 	file     fs.FileInfo
 	public   bool
@@ -33,6 +35,7 @@ func Listen(path string, public bool) (*Socket, error) {
 	s := &Socket{public: public}
 	var err error
 	if s.Path, err = filepath.Abs(path); err == nil {
+		s.name = s.Path
 		err = s.listen()
 	}
 	if err != nil {
@@ -44,7 +47,7 @@ func Listen(path string, public bool) (*Socket, error) {
 // ListenDefault is Listen at a path of its own choosing. A daemon with the same
 // identity gets the same path if it is free, so dead sockets do not pile up.
 func ListenDefault(identity string, public bool) (*Socket, error) {
-	dir, err := defaultDir(public)
+	dir, err := RuntimeDir(public)
 	if err != nil {
 		return nil, fmt.Errorf("no folder for the socket, so name one with --socket: %w", err)
 	}
@@ -57,7 +60,8 @@ func ListenDefault(identity string, public bool) (*Socket, error) {
 	}
 }
 
-func defaultDir(public bool) (string, error) {
+// RuntimeDir makes and returns this user's folder for sockets. Other users can enter a public one.
+func RuntimeDir(public bool) (string, error) {
 	var candidates []string
 	// Other users cannot enter a runtime folder.
 	if runtime := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(runtime) && !public && checkOwned(runtime) == nil {
@@ -150,10 +154,14 @@ func removeDead(path string) error {
 
 // Close stops listening and removes the socket, unless another file has replaced it.
 func (s *Socket) Close() {
-	if now, err := os.Lstat(s.Path); err == nil && os.SameFile(now, s.file) {
-		_ = os.Remove(s.Path) // if this fails, the next daemon removes it
-	}
+	s.remove()
 	_ = s.listener.Close()
+}
+
+func (s *Socket) remove() {
+	if now, err := os.Lstat(s.name); err == nil && os.SameFile(now, s.file) {
+		_ = os.Remove(s.name) // if this fails, the next daemon removes it
+	}
 }
 
 // peerUser returns the user who connected.

@@ -32,6 +32,9 @@ import (
 // acceptPause is the wait after a failure to accept, as when descriptors run out.
 const acceptPause = 100 * time.Millisecond
 
+// lastCall is how long a socket that has lost its name still accepts those who had found it.
+const lastCall = 100 * time.Millisecond
+
 // Options configure a Server.
 type Options struct {
 	Tree *tree.Tree
@@ -52,6 +55,9 @@ type Server struct {
 	socket  *Socket
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// unanswered counts the listener, and each connection until it has its whole answer.
+	unanswered sync.WaitGroup
+	closing    sync.Once
 }
 
 // NewServer takes over a socket.
@@ -63,17 +69,38 @@ func NewServer(socket *Socket, options Options) *Server {
 func (s *Server) Start() {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
-	s.running.Go(func() { s.accept(ctx) })
+	s.unanswered.Add(1)
+	s.running.Go(func() {
+		defer s.unanswered.Done()
+		s.accept(ctx)
+	})
+}
+
+// Drain gives up the socket at once. When the requests under way are answered, it
+// closes the server, and then the channel. It does not wait for the jobs that have
+// mapped a GPU copy, since their memory stays valid.
+func (s *Server) Drain() <-chan struct{} {
+	s.socket.remove()
+	_ = s.socket.listener.SetDeadline(time.Now().Add(lastCall))
+	drained := make(chan struct{})
+	go func() {
+		s.unanswered.Wait()
+		s.Close()
+		close(drained)
+	}()
+	return drained
 }
 
 // Close ends all requests, and waits for them. What jobs have mapped stays valid.
 func (s *Server) Close() {
-	s.socket.Close()
-	s.cancel()
-	if s.options.Stager != nil {
-		s.options.Stager.Close()
-	}
-	s.running.Wait()
+	s.closing.Do(func() {
+		s.socket.Close()
+		s.cancel()
+		if s.options.Stager != nil {
+			s.options.Stager.Close()
+		}
+		s.running.Wait()
+	})
 }
 
 func (s *Server) accept(ctx context.Context) {
@@ -81,8 +108,10 @@ func (s *Server) accept(ctx context.Context) {
 		socket, err := s.socket.listener.AcceptUnix()
 		switch {
 		case err == nil:
+			s.unanswered.Add(1)
 			s.running.Go(func() { s.serveConnection(ctx, socket) })
-		case errors.Is(err, net.ErrClosed):
+		case errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded):
+			_ = s.socket.listener.Close()
 			return
 		default:
 			s.options.Log.Warn("cannot accept a connection", "error", err)
@@ -127,6 +156,8 @@ func orClientLeft(err error) error {
 }
 
 func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
+	answered := sync.OnceFunc(s.unanswered.Done)
+	defer answered()
 	session := &session{conn: fdconn.New(socket)}
 	defer session.close()
 	ctx, cancel := context.WithCancel(ctx)
@@ -157,6 +188,7 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 			_ = session.send(wire.Event{Failure: wire.FailureOf(err)})
 		}
 	} else if session.release != nil {
+		answered()
 		<-ctx.Done()
 	}
 }

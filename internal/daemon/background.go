@@ -8,7 +8,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"ndfs/internal/control"
 )
 
 // Go cannot fork, so a mount goes to the background by running itself again. The
@@ -33,7 +38,7 @@ func runInBackground(ctx context.Context) error {
 	defer answers.Close()
 	child := &exec.Cmd{
 		Path: program, Args: os.Args, Env: append(os.Environ(), childVariable+"=1"),
-		ExtraFiles: []*os.File{childEnd}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		ExtraFiles: []*os.File{childEnd},
 	}
 	if err := errors.Join(child.Start(), childEnd.Close()); err != nil {
 		return err
@@ -63,11 +68,35 @@ func waitingParent() *parentPipe {
 	return &parentPipe{os.NewFile(parentFD, "parent")}
 }
 
-// tell sends readyWord or an error's message, and closes the pipe. It does nothing
-// if there is no parent, or the parent has gone.
-func (p *parentPipe) tell(text string) {
+// leave starts a session, and lets the parent return. It must come after the mount: autofs
+// makes all but the automounter's process group wait at the mount point until it is mounted.
+func (p *parentPipe) leave() {
 	if p != nil {
-		_, _ = p.file.WriteString(text)
-		_ = p.file.Close()
+		_, _ = syscall.Setsid() // it fails only for the leader of a group, which a new child is not
+		p.tell(readyWord)
 	}
+}
+
+// keepCrashes points standard error at a file, since the trace of a crash cannot go to
+// syslog. It returns the file's path, or nothing if the file cannot be made.
+func keepCrashes() string {
+	dir, err := control.RuntimeDir(false)
+	if err != nil {
+		return ""
+	}
+	file, err := os.OpenFile(filepath.Join(dir, "crash.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	if unix.Dup3(int(file.Fd()), unix.Stderr, 0) != nil {
+		return ""
+	}
+	return file.Name()
+}
+
+// tell sends readyWord or an error's message, and closes the pipe. The parent may have gone.
+func (p *parentPipe) tell(text string) {
+	_, _ = p.file.WriteString(text)
+	_ = p.file.Close()
 }

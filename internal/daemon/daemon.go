@@ -2,7 +2,7 @@
 //
 // Mount changes nothing about its process, so a Go program can call it. RunMount and
 // RunServe are for the ndfs command: they also take over the working directory and
-// SIGPIPE, and tell systemd or a waiting parent when they are ready.
+// the signals, and tell systemd or a waiting parent when they are ready.
 package daemon
 
 import (
@@ -14,6 +14,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,10 @@ type Options struct {
 	AllowOther  bool
 	MetricsAddr string
 	Log         telemetry.LogOptions
+	// Drain is how long RunMount and RunServe go on serving what is open after a signal.
+	Drain time.Duration
+	// CrashLog is shown in the status.
+	CrashLog string
 	// Stager may be nil. The daemon closes it with the socket.
 	Stager control.Stager
 }
@@ -54,8 +59,15 @@ type daemon struct {
 	log      *slog.Logger
 	problems *telemetry.Problems
 	metrics  *telemetry.Metrics
-	// server is nil for a mount without a socket.
+	old      predecessor
+	// socket and server are nil for a mount without a socket.
+	socket *control.Socket
 	server *control.Server
+	// metricsServer is nil without a MetricsAddr.
+	metricsServer *metricsServer
+	// retire gives up the socket and the metrics' address, so that another daemon can have
+	// them. The channel is closed once the socket's requests are answered.
+	retire func() <-chan struct{}
 	// fixed is the part of the status that never changes.
 	fixed Status
 	// closers run in reverse order, so each part stops before the parts that it uses.
@@ -64,11 +76,12 @@ type daemon struct {
 
 // start checks that the source can be read, and opens the socket and the metrics.
 // mountPoint is empty if there will be no mount. ctx bounds only the start.
-func start(ctx context.Context, source stores.Location, mountPoint string, opts Options) (_ *daemon, err error) {
-	d := &daemon{opts: opts, metrics: telemetry.NewMetrics()}
+func start(ctx context.Context, source stores.Location, mountPoint string, old predecessor, opts Options) (_ *daemon, err error) {
+	d := &daemon{opts: opts, old: old, metrics: telemetry.NewMetrics()}
+	d.retire = sync.OnceValue(d.stopListening)
 	d.fixed = Status{
 		Version: opts.Version, Revision: browse.Revision, Source: source.String(), MountPoint: mountPoint,
-		Format: opts.Format, Containers: opts.Containers, PID: os.Getpid(), Started: time.Now(),
+		Format: opts.Format, Containers: opts.Containers, PID: os.Getpid(), Started: time.Now(), CrashLog: opts.CrashLog,
 	}
 	if d.log, d.problems, err = telemetry.NewLog(opts.Log); err != nil {
 		return nil, err
@@ -135,6 +148,18 @@ func (d *daemon) checkEntry(ctx context.Context, source stores.Location, dir str
 		}
 	}
 	return nil
+}
+
+func (d *daemon) stopListening() <-chan struct{} {
+	if d.metricsServer != nil {
+		_ = d.metricsServer.close()
+	}
+	if d.server != nil {
+		return d.server.Drain()
+	}
+	drained := make(chan struct{})
+	close(drained)
+	return drained
 }
 
 func (d *daemon) close() {

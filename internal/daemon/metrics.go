@@ -1,5 +1,22 @@
 package daemon
 
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// The tries for an address that the predecessor holds begin at firstPause apart, and slow
+// down to lastPause. The start waits for those within addressWait.
+const (
+	firstPause  = time.Millisecond
+	lastPause   = time.Second
+	addressWait = 300 * time.Millisecond
+)
+
 // serveMetrics publishes the figures of the store, the cache and the GPUs, beside
 // the counts of operations.
 func (d *daemon) serveMetrics() error {
@@ -27,8 +44,64 @@ func (d *daemon) serveMetrics() error {
 		return total
 	})
 	server, address, err := m.Listen(d.opts.MetricsAddr)
+	if errors.Is(err, syscall.EADDRINUSE) && portOf(d.opts.MetricsAddr) == portOf(d.old.MetricsAddr) {
+		address, err = d.opts.MetricsAddr, nil // inheritMetrics listens
+	}
 	if err == nil {
-		d.closers, d.fixed.MetricsAddr = append(d.closers, server.Close), address
+		d.metricsServer = &metricsServer{server: server}
+		d.closers, d.fixed.MetricsAddr = append(d.closers, d.metricsServer.close), address
 	}
 	return err
+}
+
+func portOf(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
+// inheritMetrics listens at the predecessor's address once that is free. A daemon frees
+// it when it sees that it has been replaced, but one of the first release only when it ends.
+func (d *daemon) inheritMetrics() {
+	if d.metricsServer == nil {
+		return
+	}
+	settled := make(chan struct{})
+	go func() {
+		defer close(settled)
+		for pause := firstPause; !d.metricsServer.settle(d); pause = min(pause*3/2, lastPause) {
+			time.Sleep(pause)
+		}
+	}()
+	select {
+	case <-settled:
+	case <-time.After(addressWait):
+		d.log.Warn("the metrics' address is still in use, and will be served once it is free", "address", d.opts.MetricsAddr)
+	}
+}
+
+// metricsServer may be closed before it has begun to listen.
+type metricsServer struct {
+	mu     sync.Mutex
+	server io.Closer
+	closed bool
+}
+
+// settle tries to listen, and returns false if it should be called again.
+func (s *metricsServer) settle(d *daemon) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.server == nil && !s.closed {
+		s.server, _, _ = d.metrics.Listen(d.opts.MetricsAddr)
+	}
+	return s.server != nil || s.closed
+}
+
+func (s *metricsServer) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	server := s.server
+	if s.server, s.closed = nil, true; server == nil {
+		return nil
+	}
+	return server.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -22,13 +23,19 @@ type MountOptions struct {
 	UID, GID uint32
 	NoExec   bool
 	DirectIO bool
+	// Replace takes over a live mount of ndfs on the directory, if there is one.
+	Replace bool
 }
 
 // Mounted is a mount that this process serves.
 type Mounted struct {
 	daemon *daemon
 	mount  *mount.Mount
-	ended  <-chan struct{}
+	// disconnected is closed once the kernel sends no more requests.
+	disconnected <-chan struct{}
+	ended        chan struct{}
+	// leaving is set by a replacement or by drain.
+	leaving atomic.Bool
 }
 
 // Mount returns once dir can be read. ctx bounds only the start. The caller calls Close.
@@ -36,27 +43,53 @@ func Mount(ctx context.Context, source stores.Location, dir string, opts MountOp
 	if opts.Options.Options, err = opts.Complete(); err != nil {
 		return nil, err
 	}
+	var old predecessor
 	dir, cleared, err := mount.Prepare(dir)
+	if busy, ok := errors.AsType[*mount.BusyError](err); ok && opts.Replace && busy.Replaceable() {
+		dir = busy.Dir
+		old, err = askPredecessor(ctx, busy.Entry)
+	} else if err == nil && opts.Replace && unitsMainProcess() != 0 {
+		err = errNothingToReload
+	}
 	if err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(opts.checkOutside(source, dir), mount.Check()); err != nil {
 		return nil, err
 	}
-	d, err := start(ctx, source, dir, opts.Options)
+	d, err := start(ctx, source, dir, old, opts.Options)
 	if err != nil {
 		return nil, err
 	}
 	if cleared {
 		d.log.Info("cleared a mount whose daemon had died", "dir", dir)
 	}
-	m := &Mounted{daemon: d}
+	m := &Mounted{daemon: d, ended: make(chan struct{})}
 	if err := m.attach(ctx, source, dir, opts); err != nil {
 		d.close()
 		return nil, err
 	}
 	d.log.Info("mounted", "source", source.String(), "dir", dir)
+	go m.watch()
+	d.inheritMetrics()
 	return m, nil
+}
+
+// watch closes ended. After a plain unmount, it does not wait for the socket's requests.
+func (m *Mounted) watch() {
+	if m.mount.AwaitReplacement(m.disconnected) && !m.leaving.Swap(true) {
+		m.daemon.log.Info("replaced, and serving what is still open", "dir", m.mount.Dir, "pid", m.daemon.fixed.PID)
+		for _, staged := range m.daemon.staged() {
+			if staged.Held {
+				m.daemon.log.Warn("the new daemon does not hold this GPU copy: stage it again", "path", staged.Path, "device", staged.Device)
+			}
+		}
+	}
+	if m.leaving.Load() {
+		<-m.daemon.retire()
+	}
+	<-m.disconnected
+	close(m.ended)
 }
 
 // checkOutside refuses a mount point that would hide something that the daemon
@@ -77,16 +110,26 @@ func (o MountOptions) checkOutside(source stores.Location, dir string) error {
 func (m *Mounted) attach(ctx context.Context, source stores.Location, dir string, opts MountOptions) (err error) {
 	d := m.daemon
 	root := d.tree.Root(ctx)
-	m.mount, err = mount.Attach(dir, mount.Options{Source: source.String(), AllowOther: opts.AllowOther, NoExec: opts.NoExec, MaxRead: fs.MaxRead})
-	if err != nil {
+	serve := func(device int) (err error) {
+		m.disconnected, err = fs.Serve(device, d.tree, root, fs.Options{
+			NameTTL: opts.LookupTTL(source.Local()), Local: source.Local(), Stacked: isOnOverlay(source),
+			DirectIO: opts.DirectIO, UID: opts.UID, GID: opts.GID, Socket: d.fixed.Socket, Log: d.log, Observe: d.metrics.Observe,
+		})
 		return err
 	}
-	m.ended, err = fs.Serve(m.mount.Device, d.tree, root, fs.Options{
-		NameTTL: opts.LookupTTL(source.Local()), Local: source.Local(), Stacked: isOnOverlay(source),
-		DirectIO: opts.DirectIO, UID: opts.UID, GID: opts.GID, Socket: d.fixed.Socket, Log: d.log, Observe: d.metrics.Observe,
-	})
+	options := mount.Options{Source: source.String(), AllowOther: opts.AllowOther, NoExec: opts.NoExec, MaxRead: fs.MaxRead}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if d.old.entry.IsOurs() {
+		m.mount, err = d.replace(options, serve)
+	} else if m.mount, err = mount.Attach(dir, options); err == nil {
+		if err = serve(m.mount.Device); err != nil {
+			err = errors.Join(err, m.mount.Leave())
+		}
+	}
 	if err != nil {
-		return errors.Join(err, m.mount.Leave())
+		return err
 	}
 	if err := m.mount.SetReadahead(readahead.KernelBytes); err != nil {
 		d.log.Debug("the kernel's readahead stays as it is", "error", err)
@@ -117,12 +160,28 @@ func (m *Mounted) DisablePoll() error {
 	}
 }
 
-// Ended is closed once the kernel sends no more requests.
+// Ended is closed once there is nothing more to serve.
 func (m *Mounted) Ended() <-chan struct{} { return m.ended }
 
-// Detach removes the mount from its directory, even if it is in use. For a user
+// Abort removes the mount from its directory, even if it is in use. For a user
 // other than root, requests go on until the last open file is closed.
-func (m *Mounted) Detach() error { return m.mount.Leave() }
+func (m *Mounted) Abort() error { return m.detach(true) }
+
+// drain removes the mount and the socket, and goes on serving what is open in them.
+func (m *Mounted) drain() error {
+	m.leaving.Store(true)
+	m.daemon.retire()
+	return m.detach(false)
+}
+
+func (m *Mounted) detach(abort bool) error {
+	select {
+	case <-m.disconnected:
+		return nil // the device's descriptor is closed, and its number may be in use again
+	default:
+		return m.mount.Detach(abort)
+	}
+}
 
 // Close stops the socket and all fetching. Call it once: after Ended, or just
 // before the process exits.

@@ -3,11 +3,9 @@ package daemon
 import (
 	"context"
 	"os"
-	"os/signal"
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
@@ -15,38 +13,48 @@ import (
 	"ndfs/internal/stores"
 )
 
-// RunMount is `ndfs mount`. In the foreground it returns when the mount has gone,
-// and unmounts if ctx ends. Otherwise it starts this program again, with the same
+// RunMount is `ndfs mount`. In the foreground it returns when the mount has gone, or
+// has drained after a signal. Otherwise it starts this program again, with the same
 // arguments, and returns when that child has mounted.
 func RunMount(ctx context.Context, source stores.Location, dir string, opts MountOptions, foreground bool) error {
+	running, draining := catchSignals(ctx, opts.Drain)
 	parent := waitingParent()
 	if parent == nil && !foreground {
-		return runInBackground(ctx)
+		return runInBackground(running)
 	}
-	surviveClosedLog()
-	opts.Log.Background = parent != nil
-	m, err := Mount(ctx, source, dir, opts)
-	if err != nil {
+	if opts.Log.Background = parent != nil; parent != nil && opts.Log.File == "" {
+		opts.CrashLog = keepCrashes()
+	}
+	m, err := Mount(running, source, dir, opts)
+	if err != nil && parent != nil {
 		parent.tell(err.Error())
+		return nil // the parent reports it
+	} else if err != nil {
 		return err
 	}
 	defer m.Close()
 	leaveDirectory()
-	parent.tell(readyWord)
 	notifySystemd(systemd.SdNotifyReady)
+	parent.leave()
 	select {
 	case <-m.Ended():
 		return nil
-	case <-ctx.Done():
-		notifySystemd(systemd.SdNotifyStopping)
-		return m.Detach()
+	case <-running.Done():
 	}
+	if !m.leaving.Load() { // the unit of a daemon that was replaced goes on
+		notifySystemd(systemd.SdNotifyStopping)
+	}
+	if err := m.drain(); err != nil {
+		return err
+	}
+	m.daemon.awaitDrain(draining, m.Ended())
+	return nil
 }
 
-// RunServe is `ndfs serve`: a daemon with only its socket, until ctx ends.
+// RunServe is `ndfs serve`: a daemon with only its socket, until it has drained after a signal.
 func RunServe(ctx context.Context, source stores.Location, opts Options) error {
-	surviveClosedLog()
-	d, err := start(ctx, source, "", opts)
+	running, draining := catchSignals(ctx, opts.Drain)
+	d, err := start(running, source, "", predecessor{}, opts)
 	if err != nil {
 		return err
 	}
@@ -54,14 +62,19 @@ func RunServe(ctx context.Context, source stores.Location, opts Options) error {
 	leaveDirectory()
 	d.log.Info("serving", "source", source.String(), "socket", d.fixed.Socket)
 	notifySystemd(systemd.SdNotifyReady)
-	<-ctx.Done()
+	<-running.Done()
 	notifySystemd(systemd.SdNotifyStopping)
+	d.awaitDrain(draining, d.retire())
 	return nil
 }
 
-// surviveClosedLog catches SIGPIPE. Otherwise Go would end the daemon when it logs
-// to a standard error that nobody reads any more.
-func surviveClosedLog() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+func (d *daemon) awaitDrain(ctx context.Context, drained <-chan struct{}) {
+	select {
+	case <-drained:
+	case <-ctx.Done():
+		d.log.Info("the drain is over, so anything that is still open will fail")
+	}
+}
 
 // leaveDirectory changes to "/", so that the daemon keeps no file system busy. It
 // stays if a variable names credentials by a relative path, since that path must
@@ -76,8 +89,4 @@ func leaveDirectory() {
 		}
 	}
 	_ = os.Chdir("/")
-}
-
-func notifySystemd(state string) {
-	_, _ = systemd.SdNotify(false, state) // systemd has its own timeout for a message that is lost
 }

@@ -2,6 +2,9 @@ package daemon
 
 import (
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"ndfs/internal/control"
 	"ndfs/internal/linkpath"
@@ -17,7 +20,7 @@ func (d *daemon) openSocket() error {
 	} else if err != nil {
 		return err
 	}
-	d.fixed.Socket = socket.Path
+	d.socket, d.fixed.Socket = socket, socket.Path
 	d.server = control.NewServer(socket, control.Options{
 		Tree: d.tree, Cache: d.resolver.CacheFor(d.catalog), Status: d.statusJSON,
 		Log: d.log, Observe: d.metrics.Observe, Stager: d.opts.Stager,
@@ -31,9 +34,12 @@ func (d *daemon) openSocket() error {
 
 func (d *daemon) listen() (socket *control.Socket, err error) {
 	dir := d.fixed.MountPoint
-	if d.opts.Socket != "" {
+	switch {
+	case d.inheritsSocket():
+		socket, err = control.ListenBeside(d.old.Socket, d.opts.AllowOther)
+	case d.opts.Socket != "":
 		socket, err = control.Listen(d.opts.Socket, d.opts.AllowOther)
-	} else {
+	default:
 		socket, err = control.ListenDefault(d.fixed.Source+"\x00"+dir, d.opts.AllowOther)
 	}
 	if err == nil && liesWithin(socket.Path, dir) {
@@ -41,6 +47,26 @@ func (d *daemon) listen() (socket *control.Socket, err error) {
 		return nil, fmt.Errorf("the socket %s lies inside the mount point %s, which would hide it", socket.Path, dir)
 	}
 	return socket, err
+}
+
+// inheritsSocket reports whether the predecessor's path is the one to use. Jobs may know
+// it, so it is kept unless another is named, or the users who are now let in cannot reach it.
+func (d *daemon) inheritsSocket() bool {
+	old, err := os.Lstat(d.old.Socket)
+	if err != nil || old.Mode().Type() != fs.ModeSocket {
+		return false
+	}
+	if d.opts.Socket != "" {
+		named, err := os.Lstat(d.opts.Socket)
+		return err == nil && os.SameFile(named, old)
+	}
+	becomesPublic := d.opts.AllowOther && old.Mode()&0o002 == 0
+	return !becomesPublic || allCanEnter(filepath.Dir(d.old.Socket))
+}
+
+func allCanEnter(dir string) bool {
+	info, err := os.Stat(dir)
+	return err == nil && info.Mode()&0o001 != 0 && (dir == "/" || allCanEnter(filepath.Dir(dir)))
 }
 
 // liesWithin reports whether a path leads into dir. It is false if either is empty.

@@ -24,6 +24,7 @@ type Status struct {
 	MountPoint  string    `json:"mount_point,omitempty"`
 	Socket      string    `json:"socket,omitempty"`
 	MetricsAddr string    `json:"metrics_addr,omitempty"`
+	CrashLog    string    `json:"crash_log,omitempty"`
 	PID         int       `json:"pid"`
 	Started     time.Time `json:"started"`
 	Goroutines  int       `json:"goroutines"`

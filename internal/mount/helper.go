@@ -10,16 +10,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const helperName = "fusermount3"
+// helperNames are those of FUSE 3 and FUSE 2, whose helpers take the same requests.
+var helperNames = []string{"fusermount3", "fusermount"}
 
 // findHelper looks beyond PATH, because mount(8) and cron set it to little or nothing.
 func findHelper() (string, error) {
-	for _, name := range []string{helperName, "/usr/bin/" + helperName, "/bin/" + helperName, "/usr/local/bin/" + helperName} {
-		if found, err := exec.LookPath(name); err == nil {
-			return found, nil
+	for _, name := range helperNames {
+		for _, dir := range []string{"", "/usr/bin/", "/bin/", "/usr/local/bin/"} {
+			if found, err := exec.LookPath(dir + name); err == nil {
+				return found, nil
+			}
 		}
 	}
-	return "", errors.New(helperName + " is missing, and only root mounts without it: install the fuse3 package")
+	return "", errors.New("fusermount3 is missing, as is fusermount, and only root mounts without them: install the fuse3 package")
 }
 
 // runHelper runs fusermount3. If socket is not nil, the helper sends a descriptor on it.
@@ -82,5 +85,5 @@ func receiveDevice(socket int) (int, error) {
 			return fds[0], nil
 		}
 	}
-	return 0, errors.New(helperName + " sent no descriptor")
+	return 0, errors.New("fusermount sent no descriptor")
 }

@@ -1,5 +1,5 @@
-// Package mount attaches FUSE connections to directories and detaches them, as
-// root or through fusermount3. Its errors say what to do.
+// Package mount attaches FUSE connections to directories, replaces them and detaches
+// them, as root or through fusermount3. Its errors say what to do.
 package mount
 
 import (
@@ -53,7 +53,7 @@ func Attach(dir string, opts Options) (*Mount, error) {
 	}
 	entry, _, err := At(dir)
 	if err != nil {
-		return nil, errors.Join(err, unix.Close(device), detach(dir, true))
+		return nil, errors.Join(err, unix.Close(device), detach(dir, forcibly))
 	}
 	return &Mount{entry, device}, nil
 }
@@ -126,9 +126,26 @@ func writeSetting(path string, value int) error {
 }
 
 // Leave unmounts, busy or not, unless the mount has already gone from its place.
-func (m *Mount) Leave() error {
+func (m *Mount) Leave() error { return m.leave(forcibly) }
+
+// Detach is Leave for a mount that is served, and so may be replaced at any moment.
+// Open files go on working, unless root aborts them.
+func (m *Mount) Detach(abort bool) error {
+	defer lock(m.Dir)()
+	// Once a mount has ended, the kernel may give its numbers to the next one.
+	device := []unix.PollFd{{Fd: int32(m.Device)}}
+	if _, _ = unix.Poll(device, 0); device[0].Revents != 0 {
+		return nil
+	}
+	if abort {
+		return m.leave(forcibly)
+	}
+	return m.leave(lazily)
+}
+
+func (m *Mount) leave(how int) error {
 	if now, _, err := At(m.Dir); err != nil || now != m.Entry {
 		return err
 	}
-	return detach(m.Dir, true)
+	return detach(m.Dir, how)
 }

@@ -2,7 +2,9 @@ package mount
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -13,6 +15,8 @@ import (
 type Entry struct {
 	Dir, Source, Type string
 	id, major, minor  int
+	// owner is the number of the user who made a FUSE mount.
+	owner string
 }
 
 // IsOurs reports whether the mount is one of ndfs.
@@ -40,7 +44,9 @@ func holding(path string) (Entry, error) {
 	mounts, err := readTable()
 	for _, m := range slices.Backward(mounts) {
 		if linkpath.Within(path, m.Mountpoint) {
-			return Entry{m.Mountpoint, m.Source, m.FSType, m.ID, m.Major, m.Minor}, nil
+			_, owner, _ := strings.Cut(m.VFSOptions, "user_id=")
+			owner, _, _ = strings.Cut(owner, ",")
+			return Entry{m.Mountpoint, m.Source, m.FSType, m.ID, m.Major, m.Minor, owner}, nil
 		}
 	}
 	return Entry{}, err
@@ -54,6 +60,22 @@ func readTable() ([]*mountinfo.Info, error) {
 	}
 	slices.SortStableFunc(mounts, func(a, b *mountinfo.Info) int { return len(a.Mountpoint) - len(b.Mountpoint) })
 	return mounts, nil
+}
+
+// watchTable calls found now and after each change of the mount table, until it returns
+// true. The result is false if stop is closed first, or the table cannot be watched.
+func watchTable(stop <-chan struct{}, found func() bool) bool {
+	table, err := os.Open("/proc/self/mountinfo")
+	if err != nil {
+		return false
+	}
+	go func() {
+		<-stop
+		_ = table.Close()
+	}()
+	// The kernel wakes those who poll this file at each change.
+	raw, err := table.SyscallConn()
+	return err == nil && raw.Read(func(uintptr) bool { return found() }) == nil
 }
 
 // Resolve makes a path absolute and follows its links, as far as it exists and

@@ -30,13 +30,15 @@ func Unmount(dir string, force bool) error {
 	if !entry.IsOurs() {
 		return fmt.Errorf("%s is not a mount point of ndfs", dir)
 	}
+	how := unlessBusy
 	if force {
+		how = forcibly
 		// Only root can abort the connection by unmounting. Other users can do it here,
 		// if fusectl is mounted. That wakes the readers who wait for a stuck daemon.
 		_ = writeSetting(fmt.Sprintf("/sys/fs/fuse/connections/%d/abort", entry.major<<20|entry.minor), 1)
 	}
 	for try := 1; ; try++ {
-		err := detach(resolved, force)
+		err := detach(resolved, how)
 		// fusermount3 reports no errno, so its message is the only sign of EBUSY.
 		if err == nil || !strings.HasSuffix(strings.ToLower(err.Error()), unix.EBUSY.Error()) {
 			return err
@@ -48,12 +50,21 @@ func Unmount(dir string, force bool) error {
 	}
 }
 
-func detach(dir string, force bool) error {
-	flags, args := unix.UMOUNT_NOFOLLOW, "-u"
-	if force {
-		flags, args = flags|unix.MNT_FORCE|unix.MNT_DETACH, "-uz"
+// The ways to detach, as flags of umount2. Each but the first works on a busy mount.
+const (
+	unlessBusy = 0
+	// lazily leaves open files working.
+	lazily = unix.MNT_DETACH
+	// forcibly makes open files fail, if root does it.
+	forcibly = unix.MNT_DETACH | unix.MNT_FORCE
+)
+
+func detach(dir string, how int) error {
+	args := "-uz"
+	if how == unlessBusy {
+		args = "-u"
 	}
-	err := unix.Unmount(dir, flags)
+	err := unix.Unmount(dir, how|unix.UMOUNT_NOFOLLOW)
 	if errors.Is(err, unix.EPERM) {
 		return runHelper(nil, args, "--", dir)
 	} else if err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,11 +25,13 @@ type Mounted struct {
 	Dir string
 	Pid int
 
-	t       testing.TB
-	cmd     *exec.Cmd
-	logFile string
-	exited  chan struct{}
-	killed  bool
+	t         testing.TB
+	env, args []string
+	cmd       *exec.Cmd
+	logFile   string
+	exited    chan struct{}
+	killed    bool
+	replaced  bool
 }
 
 // Mount mounts a source with a cache of its own, unless flags name one, until
@@ -42,8 +45,24 @@ func Mount(t testing.TB, source string, flags ...string) *Mounted {
 func MountEnv(t testing.TB, env []string, source string, flags ...string) *Mounted {
 	t.Helper()
 	scratch := t.TempDir()
-	m := &Mounted{Dir: filepath.Join(scratch, "mnt"), t: t, logFile: filepath.Join(scratch, "log"), exited: make(chan struct{})}
-	Must(t, os.Mkdir(m.Dir, 0o755))
+	dir := filepath.Join(scratch, "mnt")
+	Must(t, os.Mkdir(dir, 0o755))
+	// A test that leaves a file open need not wait for the drain.
+	return startDaemon(t, dir, env, append([]string{source, dir, "--cache-dir", filepath.Join(scratch, "cache"), "--drain=0"}, flags...))
+}
+
+// Replace mounts again with --replace, with the same source, environment and flags, and
+// any more flags. It returns the new daemon. Wait sees the old one end.
+func (m *Mounted) Replace(flags ...string) *Mounted {
+	m.t.Helper()
+	next := startDaemon(m.t, m.Dir, m.env, slices.Concat(m.args, flags), "--replace")
+	m.replaced = true
+	return next
+}
+
+func startDaemon(t testing.TB, dir string, env, args []string, mode ...string) *Mounted {
+	t.Helper()
+	m := &Mounted{Dir: dir, t: t, env: env, args: args, logFile: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(m.logFile)
 	Must(t, err)
 	defer log.Close()
@@ -52,7 +71,7 @@ func MountEnv(t testing.TB, env []string, source string, flags ...string) *Mount
 	Must(t, err)
 	defer notices.Close()
 
-	m.cmd = exec.Command(program, append([]string{"mount", "-f", source, m.Dir, "--cache-dir", filepath.Join(scratch, "cache")}, flags...)...)
+	m.cmd = exec.Command(program, slices.Concat([]string{"mount", "-f"}, mode, args)...)
 	m.cmd.Env = append(append(os.Environ(), env...), "NOTIFY_SOCKET="+notices.LocalAddr().String())
 	m.cmd.Stdout, m.cmd.Stderr = log, log
 	m.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
@@ -65,9 +84,11 @@ func MountEnv(t testing.TB, env []string, source string, flags ...string) *Mount
 	}()
 	t.Cleanup(m.Unmount)
 	Must(t, notices.SetDeadline(time.Now().Add(settleTime)))
-	if _, _, err := notices.ReadFrom(make([]byte, 64)); err != nil {
-		m.Kill()
-		t.Fatalf("mount %s: never ready:\n%s", source, m.Log())
+	for notice := make([]byte, 64); !strings.HasPrefix(string(notice), "READY=1"); {
+		if _, _, err := notices.ReadFrom(notice); err != nil {
+			m.Kill()
+			t.Fatalf("mount %s: never ready:\n%s", args[0], m.Log())
+		}
 	}
 	return m
 }
@@ -116,7 +137,7 @@ func (m *Mounted) Unmount() {
 	m.t.Helper()
 	_ = m.cmd.Process.Signal(syscall.SIGTERM)
 	m.Wait()
-	if IsMounted(m.Dir) && unix.Unmount(m.Dir, unix.MNT_DETACH) != nil {
+	if !m.replaced && IsMounted(m.Dir) && unix.Unmount(m.Dir, unix.MNT_DETACH) != nil {
 		_ = exec.Command("fusermount3", "-uz", m.Dir).Run()
 	}
 }
