@@ -22,11 +22,12 @@ import (
 // generation wrote it, and so what every other byte of the file must be. Shapes
 // differ between generations, so that one's index does not fit another's data.
 // testdata/client.py knows these rules too.
-var containers = []string{"a.params", "b.safetensors", "c.npz", "deflated.npz"}
+var containers = [...]string{"a.params", "b.safetensors", "c.npz", "deflated.npz"}
 
 const (
 	// plainFile is no container, and holds the elements of one matrix.
 	plainFile = "plain.f32"
+	sources   = len(containers) + 1
 	matrices  = 6
 	columns   = 512
 	minRows   = 64
@@ -75,17 +76,27 @@ func (m matrix) tensor(generation int) export.Tensor {
 	return export.Tensor{Name: m.name(), View: view.Of(stored), Locate: locate}
 }
 
-// sourceFile returns the name and bytes of one generation of a source.
-func sourceFile(ctx context.Context, source, generation int) (name string, data []byte, err error) {
+func sourceName(source int) string {
+	switch source {
+	case wholeStore:
+		return "the root"
+	case plainMatrix.source:
+		return plainFile
+	}
+	return containers[source]
+}
+
+// sourceFile returns the bytes of one generation of a source.
+func sourceFile(ctx context.Context, source, generation int) ([]byte, error) {
 	if source == plainMatrix.source {
-		return plainFile, plainMatrix.bytes(generation), nil
+		return plainMatrix.bytes(generation), nil
 	}
-	name = containers[source]
-	data, err = container(ctx, path.Ext(name)[1:], source, generation)
+	name := containers[source]
+	data, err := container(ctx, path.Ext(name)[1:], source, generation)
 	if err == nil && strings.HasPrefix(name, "deflated") {
-		data, err = deflate(data)
+		return deflate(data)
 	}
-	return name, data, err
+	return data, err
 }
 
 func container(ctx context.Context, ext string, source, generation int) ([]byte, error) {

@@ -3,59 +3,116 @@ package soak
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"ndfs/internal/testkit"
 )
 
+const mib = 1 << 20
+
 // gauge is something of a daemon's that must level off.
 type gauge struct {
 	name string
-	read func(*site) int64
-	// slack is how far the load alone may move it.
-	slack int64
+	read func(testing.TB, *testkit.Mounted) float64
+	// slack is how far the load alone may move it, and warmUp what it may gain while
+	// the daemon's pools fill.
+	slack, warmUp float64
 }
 
+func resident(fields ...string) func(testing.TB, *testkit.Mounted) float64 {
+	return func(t testing.TB, m *testkit.Mounted) (total float64) {
+		for _, field := range fields {
+			total += float64(testkit.ProcessBytes(t, m.Pid, field)) / mib
+		}
+		return total
+	}
+}
+
+// The cache's buffers are shared memory, and take up to 184 MiB.
+var memory = gauge{"MiB of memory", resident("RssAnon", "RssShmem"), 0, 184 + 64}
+
+// A daemon keeps up to 128 idle objects, each with a descriptor and a mapping.
 var gauges = []gauge{
-	{"MiB of anonymous memory", func(s *site) int64 { return testkit.ProcessBytes(s.t, s.Pid, "RssAnon") >> 20 }, 64},
-	{"descriptors", func(s *site) int64 { return int64(len(testkit.Names(s.t, fmt.Sprintf("/proc/%d/fd", s.Pid)))) }, 30},
-	{"mappings", func(s *site) int64 {
-		return int64(bytes.Count(testkit.ReadFile(s.t, fmt.Sprintf("/proc/%d/maps", s.Pid)), []byte("\n")))
-	}, 40},
-	{"goroutines", func(s *site) int64 {
-		var status struct{ Goroutines int64 }
-		s.Status(&status)
+	memory,
+	// The sum could hide a leak behind buffers that shrink.
+	{"MiB of anonymous memory", resident("RssAnon"), 32, 64},
+	{"descriptors", func(t testing.TB, m *testkit.Mounted) float64 {
+		return float64(len(testkit.Names(t, fmt.Sprintf("/proc/%d/fd", m.Pid))))
+	}, 20, 128},
+	{"mappings", func(t testing.TB, m *testkit.Mounted) float64 {
+		return float64(bytes.Count(testkit.ReadFile(t, fmt.Sprintf("/proc/%d/maps", m.Pid)), []byte("\n")))
+	}, 20, 128},
+	{"goroutines", func(_ testing.TB, m *testkit.Mounted) float64 {
+		var status struct{ Goroutines float64 }
+		m.Status(&status)
 		return status.Goroutines
-	}, 50},
+	}, 20, 40},
 }
 
-// watchLevels compares the last quarter of the soak with the second. Whatever
-// grows steadily more than doubles between them.
+// levels is the samples of some gauges of one daemon.
+type levels struct {
+	gauges  []gauge
+	samples [][]float64
+}
+
+func newLevels(gauges ...gauge) *levels { return &levels{gauges, make([][]float64, len(gauges))} }
+
+func (l *levels) sample(t testing.TB, m *testkit.Mounted) {
+	for i, g := range l.gauges {
+		l.samples[i] = append(l.samples[i], g.read(t, m))
+	}
+}
+
+// verdict logs the figures of a soak of this length, and returns its leaks.
+func (l *levels) verdict(t testing.TB, name string, length time.Duration) (err error) {
+	if len(l.samples[0]) < 4 {
+		return errors.New("too few samples to judge the levels")
+	}
+	for i, g := range l.gauges {
+		medians := quarters(l.samples[i])
+		t.Logf("%s: %s: the median of each quarter is %.0f, the last against the second %.2f, and the peak %.0f",
+			name, g.name, medians, medians[3]/medians[1], slices.Max(l.samples[i]))
+		err = errors.Join(err, g.levelsOff(medians, length))
+	}
+	return err
+}
+
+// watchLevels needs a daemon that lasts as long as the soak.
 func (s *site) watchLevels(ctx context.Context) {
-	samples := make([][]int64, len(gauges))
+	began, l := time.Now(), newLevels(gauges...)
 	for pause(ctx, 500*time.Millisecond) {
-		for i, g := range gauges {
-			samples[i] = append(samples[i], g.read(s))
-		}
+		l.sample(s.t, s.daemon())
 	}
-	if len(samples[0]) < 4 {
-		s.t.Errorf("%s: too few samples to judge the levels", s.name)
-		return
+	if err := l.verdict(s.t, s.name, time.Since(began)); err != nil {
+		s.fail(err)
 	}
-	for i, g := range gauges {
-		var quarters [4]int64
-		for q := range quarters {
-			part := slices.Sorted(slices.Values(samples[i][q*len(samples[i])/4 : (q+1)*len(samples[i])/4]))
-			quarters[q] = part[len(part)/2]
+}
+
+// watchHost ends the soak before it uses up the machine.
+func watchHost(ctx context.Context, t *testing.T) {
+	const reserve = 512 * mib
+	for second := 0; pause(ctx, time.Second); second++ {
+		available, err := testkit.ProcBytes("/proc/meminfo", "MemAvailable")
+		var disk unix.Statfs_t
+		testkit.Must(t, errors.Join(err, unix.Statfs(os.TempDir(), &disk)))
+		free := int64(disk.Bavail) * disk.Bsize
+		left := fmt.Sprintf("after %ds the host has %d MiB of memory available, and %d MiB of disk", second, available[0]/mib, free/mib)
+		if min(available[0], free) < reserve {
+			t.Errorf("stopping: %s", left)
+			return
 		}
-		s.t.Logf("%s: %s, the median of each quarter: %v; at most %d", s.name, g.name, quarters, slices.Max(samples[i]))
-		if quarters[3] > quarters[1]*3/2+g.slack {
-			s.t.Errorf("%s: the daemon's %s do not level off", s.name, g.name)
+		if second%30 == 0 {
+			t.Log(left)
 		}
 	}
 }
@@ -63,7 +120,7 @@ func (s *site) watchLevels(ctx context.Context) {
 // checkCacheSize needs a cache at rest, since a walk takes time.
 func (s *site) checkCacheSize() {
 	var used int64
-	testkit.Must(s.t, filepath.WalkDir(s.cacheDir, func(_ string, entry fs.DirEntry, err error) error {
+	testkit.Must(s.t, filepath.WalkDir(s.cache().dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -73,6 +130,6 @@ func (s *site) checkCacheSize() {
 		return nil
 	}))
 	if used > cacheBytes {
-		s.t.Errorf("%s: the cache takes %d bytes; want at most %d", s.name, used, cacheBytes)
+		s.fail(fmt.Errorf("the cache takes %d bytes; want at most %d", used, cacheBytes))
 	}
 }

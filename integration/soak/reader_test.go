@@ -21,19 +21,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A reader is a process of its own, which repeats one kind of job on one mount
-// and prints a line for each: an outcome, how many bytes it checked, and any error.
-const (
-	right    = "right"
-	stale    = "ESTALE"
-	failed   = "EIO"
-	busError = "SIGBUS"
-)
+// A reader is a process of its own, which repeats one kind of job on one mount. It
+// checks the bytes, and prints its reports for the judge as lines of JSON.
 
 var errBus = errors.New("a mapping faulted")
 
 // jobs return how many bytes they found right.
-var jobs = map[string]func(mount string) (int, error){
+var jobs = map[string]func(j *job, mount string) (int, error){
 	"read":   readTensor,
 	"plain":  readPlainFile,
 	"mmap":   mapTensor,
@@ -44,41 +38,74 @@ var jobs = map[string]func(mount string) (int, error){
 
 // runReader returns only when a job finds something wrong.
 func runReader(kind, mount string) error {
-	fmt.Println("starts", 0)
 	for {
-		checked, err := jobs[kind](mount)
-		outcome := right
-		switch {
+		j := &job{report{Began: now()}}
+		checked, err := jobs[kind](j, mount)
+		switch j.Call, j.Checked, j.Error = "", checked, fmt.Sprint(err); {
+		case err == nil:
+			j.Outcome = right
 		case errors.Is(err, syscall.ESTALE):
-			outcome = stale
+			j.Outcome = stale
 		case errors.Is(err, syscall.EIO):
-			outcome = failed
+			j.Outcome = failed
 		case errors.Is(err, errBus):
-			outcome = busError
-		case err != nil:
+			j.Outcome = busError
+		default:
 			return err
 		}
-		fmt.Println(outcome, checked, err)
-		time.Sleep(rand.N(400 * time.Millisecond)) // leaves the daemons some of the processor
+		j.send()
+		time.Sleep(rand.N(time.Second)) // leaves the daemons most of the processor
 	}
 }
 
-var lastBeat = time.Now()
+type job struct{ report }
 
-// beat tells a slow job from a hung one.
-func beat() {
-	if time.Since(lastBeat) > 5*time.Second {
-		fmt.Println("beats", 0)
-		lastBeat = time.Now()
+func (j *job) send() {
+	j.At = now()
+	_ = json.NewEncoder(os.Stdout).Encode(j.report) // a broken pipe ends the process
+}
+
+// call comes before anything that may wait for the daemon.
+func (j *job) call(name string, source int) {
+	j.Call, j.Source, j.Called = name, source, now()
+	j.send()
+}
+
+// dawdle sometimes holds a file open for long enough to have it replaced.
+func (j *job) dawdle() {
+	if rand.N(8) == 0 {
+		j.call("", j.Source)
+		time.Sleep(rand.N(3 * time.Second))
 	}
 }
 
-// beating reads in pieces, with a beat for each.
-type beating struct{ *os.File }
+func (j *job) open(path string, source int) (*os.File, error) {
+	j.call("open", source)
+	return os.Open(path)
+}
 
-func (b beating) Read(p []byte) (int, error) {
-	defer beat()
-	return b.File.Read(p[:min(len(p), 256<<10)])
+// readAll returns what it has read even with an error.
+func (j *job) readAll(file *os.File, expected int) ([]byte, error) {
+	const piece = 256 << 10
+	for data := make([]byte, 0, expected+piece); ; {
+		data = slices.Grow(data, piece)
+		j.call("read", j.Source)
+		n, err := file.Read(data[len(data):][:piece])
+		if data = data[:len(data)+n]; errors.Is(err, io.EOF) {
+			return data, nil
+		} else if err != nil {
+			return data, err
+		}
+	}
+}
+
+func (j *job) readFile(path string, source, expected int) ([]byte, error) {
+	file, err := j.open(path, source)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return j.readAll(file, expected)
 }
 
 // tensorFile says what a file holds: some rows and columns of a matrix.
@@ -120,7 +147,7 @@ func (f tensorFile) check(data []byte, off int, generation *int) error {
 			*generation = f.generationOf(float32(got), element)
 		}
 		if want := f.value(*generation, element); got != float64(want) {
-			return fmt.Errorf("%s: offset %d holds %v, of generation %d; want %v, of generation %d",
+			return fmt.Errorf("wrong bytes: %s: offset %d holds %v, of generation %d; want %v, of generation %d",
 				f.path, off+at, got, f.generationOf(float32(got), element), want, *generation)
 		}
 	}
@@ -146,47 +173,38 @@ func (f tensorFile) checkWhole(data []byte, readErr error, generation *int) erro
 	return nil
 }
 
-// dawdle sometimes holds a file open for long enough to have it replaced.
-func dawdle() {
-	if rand.N(8) == 0 {
-		time.Sleep(rand.N(3 * time.Second))
-	}
-}
-
 // read takes a piece from somewhere, and later the whole, from one descriptor.
-func (f tensorFile) read() (int, error) {
-	file, err := os.Open(f.path)
+func (f tensorFile) read(j *job) (int, error) {
+	file, err := j.open(f.path, f.source)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	var generation int
 	piece := make([]byte, 4096)
 	off := f.header + rand.N((f.size(0)-f.header)/f.itemSize)*f.itemSize
+	j.call("pread", f.source)
 	n, err := file.ReadAt(piece, int64(off))
-	if wrong := f.check(piece[:n], off, &generation); wrong != nil {
+	if wrong := f.check(piece[:n], off, &j.Generation); wrong != nil {
 		return 0, wrong
-	} else if err != nil && (!errors.Is(err, io.EOF) || off+n != f.size(generation)) {
+	} else if err != nil && (!errors.Is(err, io.EOF) || off+n != f.size(j.Generation)) {
 		return n, fmt.Errorf("%s at %d: %w", f.path, off+n, err)
 	}
-	dawdle()
-	var data bytes.Buffer
-	data.Grow(f.size(4) + bytes.MinRead)
-	_, err = data.ReadFrom(beating{file})
-	return n + data.Len(), f.checkWhole(data.Bytes(), err, &generation)
+	j.dawdle()
+	data, err := j.readAll(file, f.size(4))
+	return n + len(data), f.checkWhole(data, err, &j.Generation)
 }
 
-func readTensor(mount string) (int, error) {
+func readTensor(j *job, mount string) (int, error) {
 	f := anyTensor(mount, ".npy")
 	f.header = npyHeaderBytes
-	return f.read()
+	return f.read(j)
 }
 
-func readPlainFile(mount string) (int, error) {
-	return tensorFile{matrix: plainMatrix, path: filepath.Join(mount, plainFile), columnStep: 1, itemSize: 4}.read()
+func readPlainFile(j *job, mount string) (int, error) {
+	return tensorFile{matrix: plainMatrix, path: filepath.Join(mount, plainFile), columnStep: 1, itemSize: 4}.read(j)
 }
 
-func readView(mount string) (int, error) {
+func readView(j *job, mount string) (int, error) {
 	first, count, step, size := rand.N(minRows/2), 1+rand.N(minRows/2), 1<<rand.N(3), 4<<rand.N(2)
 	rows := fmt.Sprintf("%d:%d", first, first+count)
 	if rand.N(2) == 0 {
@@ -194,13 +212,13 @@ func readView(mount string) (int, error) {
 	}
 	f := anyTensor(mount, fmt.Sprintf("@%s,::%d@float%d.raw", rows, step, 8*size))
 	f.firstRow, f.rowCount, f.columnStep, f.itemSize = first, count, step, size
-	return f.read()
+	return f.read(j)
 }
 
 // mapTensor checks the pages of a mapping in a shuffled order.
-func mapTensor(mount string) (checked int, err error) {
+func mapTensor(j *job, mount string) (checked int, err error) {
 	f := anyTensor(mount, ".raw")
-	data, err := mapFile(f.path)
+	data, err := j.mapFile(f)
 	if err != nil {
 		return 0, err
 	}
@@ -214,26 +232,25 @@ func mapTensor(mount string) (checked int, err error) {
 		err = cmp.Or(err, unix.Munmap(data))
 	}()
 	debug.SetPanicOnFault(true)
-	var generation int
 	const piece = 64 << 10
 	for turn, i := range rand.Perm((len(data) + piece - 1) / piece) {
 		part := data[i*piece : min(len(data), (i+1)*piece)]
-		if err := f.check(part, i*piece, &generation); err != nil {
+		j.call("a page fault", f.source)
+		if err := f.check(part, i*piece, &j.Generation); err != nil {
 			return checked, err
 		}
-		beat()
 		if checked += len(part); turn == 0 {
-			dawdle()
+			j.dawdle()
 		}
 	}
-	if len(data) != f.size(generation) {
-		return checked, fmt.Errorf("%s: mapped %d bytes; generation %d has %d", f.path, len(data), generation, f.size(generation))
+	if len(data) != f.size(j.Generation) {
+		return checked, fmt.Errorf("%s: mapped %d bytes; generation %d has %d", f.path, len(data), j.Generation, f.size(j.Generation))
 	}
 	return checked, nil
 }
 
-func mapFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
+func (j *job) mapFile(f tensorFile) ([]byte, error) {
+	file, err := j.open(f.path, f.source)
 	if err != nil {
 		return nil, err
 	}
@@ -246,15 +263,10 @@ func mapFile(path string) ([]byte, error) {
 }
 
 // readExport checks that all the tensors of as.safetensors are of one generation.
-func readExport(mount string) (int, error) {
+func readExport(j *job, mount string) (int, error) {
 	source := rand.N(len(containers))
 	path := filepath.Join(mount, containers[source], ".ndfs/as.safetensors")
-	file, err := os.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(beating{file})
+	data, err := j.readFile(path, source, 8*mib)
 	if err != nil {
 		return 0, err
 	}
@@ -265,11 +277,10 @@ func readExport(mount string) (int, error) {
 	if err := json.Unmarshal(data[8:start], &header); err != nil {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}
-	var generation int
 	for index := range matrices {
 		f := tensorFile{matrix: matrix{source, index}, path: path, columnStep: 1, itemSize: 4}
 		at := header[f.name()].Offsets
-		if err := f.checkWhole(data[start+at[0]:start+at[1]], nil, &generation); err != nil {
+		if err := f.checkWhole(data[start+at[0]:start+at[1]], nil, &j.Generation); err != nil {
 			return 0, err
 		}
 	}
@@ -277,17 +288,20 @@ func readExport(mount string) (int, error) {
 }
 
 // list checks the names in the root and in a container, and that an index is of one generation.
-func list(mount string) (int, error) {
+func list(j *job, mount string) (int, error) {
 	source := rand.N(len(containers))
 	dir := filepath.Join(mount, containers[source])
 	var files []string
 	for index := range matrices {
 		files = append(files, matrix{source, index}.name()+".npy")
 	}
-	if err := cmp.Or(checkListing(mount, append(slices.Clone(containers), plainFile)), checkListing(dir, files)); err != nil {
+	if err := j.checkListing(mount, wholeStore, append(containers[:], plainFile)); err != nil {
 		return 0, err
 	}
-	data, err := os.ReadFile(filepath.Join(dir, ".ndfs/index.json"))
+	if err := j.checkListing(dir, source, files); err != nil {
+		return 0, err
+	}
+	data, err := j.readFile(filepath.Join(dir, ".ndfs/index.json"), source, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -304,7 +318,8 @@ func list(mount string) (int, error) {
 }
 
 // checkListing passes over the temporary files of a replacement.
-func checkListing(dir string, want []string) error {
+func (j *job) checkListing(dir string, source int, want []string) error {
+	j.call("readdir", source)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -313,6 +328,11 @@ func checkListing(dir string, want []string) error {
 	for _, entry := range entries {
 		if entry.Name()[0] == '.' || strings.HasSuffix(entry.Name(), ".new") {
 			continue
+		}
+		if source == wholeStore {
+			j.call("lstat", slices.Index(want, entry.Name()))
+		} else {
+			j.call("lstat", source)
 		}
 		if _, err := entry.Info(); err != nil {
 			return err

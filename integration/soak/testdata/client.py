@@ -1,5 +1,6 @@
 """A reader that uses the Python client, by the rules of content_test.go and reader_test.go."""
 
+import json
 import random
 import sys
 import time
@@ -21,25 +22,31 @@ def generation_of(array, source, index):
     return generation
 
 
-def job():
+def send(report, **changes):
+    report.update(changes, At=time.monotonic_ns())
+    print(json.dumps(report), flush=True)
+
+
+def job(report):
     source, indices = random.randrange(len(containers)), random.sample(range(MATRICES), random.randint(1, 3))
     names = [f"t{index}{random.choice(['', '', '@float64'])}" for index in indices]
-    arrays = random.choice([ndfs.load, ndfs.share])(f"{mount}/{containers[source]}", names=names)
+    read = random.choice([ndfs.load, ndfs.share])
+    send(report, Call=read.__name__, Source=source, Called=time.monotonic_ns())
+    arrays = read(f"{mount}/{containers[source]}", names=names)
+    send(report, Call="")
     # Whatever is evicted or replaced meanwhile, the arrays must stay as they are.
-    time.sleep(random.choice([0.1, 0.1, 0.3, 3]))
+    time.sleep(random.choice([0.1, 0.3, 0.5, 3]))
     generations = {generation_of(arrays[f"t{index}"], source, index) for index in indices}
     assert len(generations) == 1, generations
-    return sum(array.nbytes for array in arrays.values())
+    checked = sum(array.nbytes for array in arrays.values())
+    send(report, Outcome="right", Generation=generations.pop(), Checked=checked)
 
 
-print("starts 0", flush=True)
 while True:
+    report = {"Began": time.monotonic_ns()}
     try:
-        print("right", job(), flush=True)
+        job(report)
     except ndfs.Error as error:
-        if error.kind == "changed":
-            print("ESTALE 0", error, flush=True)
-        elif error.kind == "unavailable":
-            print("EIO 0", error, flush=True)
-        else:
-            raise
+        outcome = {"changed": "ESTALE", "unavailable": "EIO"}.get(error.kind, f"error ({error.kind})")
+        send(report, Call="", Outcome=outcome, Error=str(error))
+        time.sleep(0.3)

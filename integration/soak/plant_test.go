@@ -1,0 +1,159 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"ndfs/internal/testkit"
+)
+
+// These tests show that the soak can fail. Each plants a fault that the judge is not told of.
+
+func caught(t *testing.T, verdict error, phrase string) {
+	t.Helper()
+	testkit.Contains(t, fmt.Sprint(verdict), phrase)
+}
+
+// readUntilCaught runs a reader on a real mount, and gives up after a minute.
+func readUntilCaught(s *site, kind string) error {
+	life, end := context.WithTimeout(s.t.Context(), time.Minute)
+	defer end()
+	return reader{s, kind}.run(life)
+}
+
+func TestAPlantedHangIsCaught(t *testing.T) {
+	t.Parallel()
+	s := localSite(t).mount(soundDisk(t))
+	s.judge.maxWait = time.Second
+	testkit.Must(t, syscall.Kill(s.daemon().Pid, syscall.SIGSTOP))
+	defer syscall.Kill(s.daemon().Pid, syscall.SIGCONT) //nolint:errcheck // as the line above
+	verdicts := make(chan error)
+	for _, kind := range []string{"read", python} {
+		go func() { verdicts <- readUntilCaught(s, kind) }()
+	}
+	caught(t, <-verdicts, "a hang")
+	caught(t, <-verdicts, "a hang")
+}
+
+func TestTheEndOfALifeHidesNoHang(t *testing.T) {
+	t.Parallel()
+	s := &site{judge: newJudge(true)}
+	s.judge.maxWait = 200 * time.Millisecond
+	life, end := context.WithCancel(t.Context())
+	reports := make(chan report)
+	go func() {
+		reports <- report{Call: "read", At: now()}
+		time.AfterFunc(s.judge.maxWait/2, end)
+	}()
+	caught(t, reader{s, "read"}.follow(life, reports), "a hang")
+}
+
+func TestPlantedBytesAreCaught(t *testing.T) {
+	t.Parallel()
+	s := localSite(t).mount(soundDisk(t))
+	data := plainMatrix.bytes(1)
+	data[len(data)/3] ^= 1
+	s.put(plainFile, data)
+	caught(t, readUntilCaught(s, "plain"), fmt.Sprintf("offset %d holds", len(data)/3&^3))
+
+	// Each byte is right, but for a generation that has been replaced.
+	s.replace(plainMatrix.source)
+	s.put(plainFile, plainMatrix.bytes(1))
+	caught(t, readUntilCaught(s, "plain"), "was read at generation 1; want 2 to 2")
+
+	for source, name := range containers {
+		data, err := sourceFile(t.Context(), source, 1)
+		testkit.Must(t, err)
+		s.put(name, data[:len(data)/2])
+	}
+	caught(t, readUntilCaught(s, "read"), "an unexplained EIO")
+}
+
+// The process that leaks is this one, so the test does not run beside others.
+func TestAPlantedLeakIsCaught(t *testing.T) {
+	self := &testkit.Mounted{Pid: os.Getpid()}
+	for name, flag := range map[string]int{"anonymous": unix.MAP_PRIVATE, "shared": unix.MAP_SHARED} {
+		t.Run(name, func(t *testing.T) {
+			l, step := newLevels(memory), int(8+memory.read(t, self)/8)*mib
+			for range 4 {
+				leaked, err := unix.Mmap(-1, 0, step, unix.PROT_READ|unix.PROT_WRITE, flag|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+				testkit.Must(t, err)
+				t.Cleanup(func() { testkit.Must(t, unix.Munmap(leaked)) })
+				l.sample(t, self)
+			}
+			caught(t, l.verdict(t, name, longEnough), "a leak")
+		})
+	}
+}
+
+func TestMemoryMayGrowByATenth(t *testing.T) {
+	for _, c := range []struct {
+		medians [4]float64
+		length  time.Duration
+		leaks   bool
+	}{
+		{[4]float64{64, 75, 86, 90}, longEnough, true},
+		{[4]float64{20, 100, 100, 111}, longEnough, true},
+		{[4]float64{20, 100, 130, 109}, longEnough, false},
+		{[4]float64{40, 90, 160, 230}, time.Minute, false},
+		{[4]float64{100, 300, 500, 700}, time.Minute, true},
+	} {
+		if err := memory.levelsOff(c.medians, c.length); (err != nil) != c.leaks {
+			t.Errorf("%v in %v: %v", c.medians, c.length, err)
+		}
+	}
+}
+
+func TestOnlyItsOwnCauseExcusesAnError(t *testing.T) {
+	const s = time.Second
+	j := newJudge(false)
+	// Source 0 is replaced at 10 s, and at 61 s during an outage. Source 1 is out of reach at 30 s.
+	j.writes[0], j.writes[1] = []*event{{}, {0, 10 * s, 11 * s}, {0, 61 * s, 62 * s}}, []*event{{}}
+	j.outages = []*event{{1, 30 * s, 40 * s}, {wholeStore, 60 * s, 70 * s}}
+	for _, c := range []struct {
+		outcome            string
+		source, generation int
+		began, ended       instant
+		allowed            bool
+	}{
+		{stale, 0, 1, 9 * s, 12 * s, true},
+		{stale, 0, 0, 11 * s, 12 * s, true},
+		{stale, 0, 2, 11 * s, 12 * s, false}, // it had the new one
+		{stale, 0, 0, 5 * s, 9 * s, false},
+		{stale, 0, 0, 13 * s, 14 * s, false},
+		{stale, 1, 0, 9 * s, 12 * s, false},
+		{stale, 1, 0, 31 * s, 36 * s, false},
+		{failed, 1, 0, 29 * s, 35 * s, true},
+		{failed, 0, 0, 29 * s, 35 * s, false},
+		{failed, wholeStore, 0, 29 * s, 35 * s, false},
+		{failed, 1, 0, 25 * s, 29 * s, false},
+		{failed, 1, 0, 41 * s, 42 * s, false},
+		{failed, 0, 1, 9 * s, 12 * s, false},
+		{failed, 0, 0, 61 * s, 66 * s, true},
+		{busError, 0, 1, 9 * s, 12 * s, true},
+		{busError, 1, 1, 31 * s, 36 * s, true},
+		{busError, 1, 1, 9 * s, 12 * s, false},
+		{"exit 2", 0, 0, 61 * s, 66 * s, false},
+		{right, 0, 1, 13 * s, 14 * s, false},
+		{right, 0, 3, 13 * s, 14 * s, false},
+		{right, 0, 2, 68 * s, 69 * s, true}, // the last known
+		{right, 0, 2, 72 * s, 73 * s, false},
+	} {
+		job := report{Outcome: c.outcome, Source: c.source, Generation: c.generation, Began: c.began, Called: c.began, At: c.ended}
+		if err := j.finished(job); (err == nil) != c.allowed {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+	j.exact = true
+	caught(t, j.finished(report{Outcome: stale, Generation: 1, Began: 9 * s, At: 12 * s}), "an unexplained ESTALE")
+	if err := j.waited(report{Call: "read"}, 2*storeTimeout+1); !errors.Is(err, errHang) {
+		t.Errorf("a call of over twice the timeout gives %v", err)
+	}
+}
