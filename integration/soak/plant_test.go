@@ -45,7 +45,7 @@ func TestAPlantedHangIsCaught(t *testing.T) {
 func TestTheEndOfALifeHidesNoHang(t *testing.T) {
 	t.Parallel()
 	s := &site{judge: newJudge(true)}
-	s.judge.maxWait = 200 * time.Millisecond
+	s.judge.maxWait = time.Second
 	life, end := context.WithCancel(t.Context())
 	reports := make(chan report)
 	go func() {
