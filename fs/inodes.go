@@ -105,7 +105,11 @@ func (t *inodes) addLookup(parent *inode, name string, node tree.Node) uint64 {
 		n = t.findOrAdd(parent, name, node)
 	}
 	n.attr = attr
-	n.dir, _ = node.(tree.Dir)
+	// A failed assertion gives a nil Dir that still points at the file, and so would keep
+	// its index in memory.
+	if dir, isDir := node.(tree.Dir); isDir {
+		n.dir = dir
+	}
 	n.lookups++
 	return n.number
 }
