@@ -3,6 +3,7 @@ package memo
 import (
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
@@ -15,28 +16,32 @@ const minKept = 4
 // for concurrent use.
 type LRU[V any] struct {
 	mu             sync.Mutex
-	values         *simplelru.LRU[string, weighted[V]]
+	values         *simplelru.LRU[string, *weighted[V]]
 	weight, budget int64
 }
 
 type weighted[V any] struct {
 	value  V
 	weight int64
+	usedAt time.Time
 }
 
 // NewLRU returns an empty LRU.
 func NewLRU[V any](budget int64) *LRU[V] {
 	l := &LRU[V]{budget: budget}
-	l.values, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone weighted[V]) { l.weight -= gone.weight }) // fails only for size 0
+	l.values, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone *weighted[V]) { l.weight -= gone.weight }) // fails only for size 0
 	return l
 }
 
 // Get returns the value for key, and marks it as just used.
-func (l *LRU[V]) Get(key string) (V, bool) {
+func (l *LRU[V]) Get(key string) (value V, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	kept, ok := l.values.Get(key)
-	return kept.value, ok
+	if ok {
+		value, kept.usedAt = kept.value, time.Now()
+	}
+	return value, ok
 }
 
 // Put sets the value for key, and drops the oldest values that no longer fit.
@@ -44,8 +49,17 @@ func (l *LRU[V]) Put(key string, value V, weight int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.values.Remove(key)
-	l.values.Add(key, weighted[V]{value, weight})
+	l.values.Add(key, &weighted[V]{value, weight, time.Now()})
 	for l.weight += weight; l.weight > l.budget && l.values.Len() > minKept; {
+		l.values.RemoveOldest()
+	}
+}
+
+// dropIdle drops the values that have gone unused for a time.
+func (l *LRU[V]) dropIdle(idle time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, oldest, ok := l.values.GetOldest(); ok && time.Since(oldest.usedAt) > idle; _, oldest, ok = l.values.GetOldest() {
 		l.values.RemoveOldest()
 	}
 }

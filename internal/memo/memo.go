@@ -12,6 +12,9 @@ import (
 const (
 	// coldBytes is for results that were used once, or long ago.
 	coldBytes = 48 << 20
+	// After coldLife unused, a result gives way to the next new one. Otherwise the indexes
+	// of replaced files would pile up until they reached that bound.
+	coldLife = 3 * time.Minute
 	// entryBytes is the cost of remembering any result.
 	entryBytes = 400
 	// A result is hot if it is large, or had to be computed a second time, as when
@@ -100,6 +103,8 @@ func (t *Table) get(key string) (result, bool) {
 func (t *Table) put(key string, r result, bytes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.cold.dropIdle(coldLife)
+	t.seen.dropIdle(2 * coldLife)
 	_, again := t.seen.Get(key)
 	t.seen.Put(key, struct{}{}, 1)
 	if bytes < largeBytes && (!again || t.hotSize+bytes > t.hotBytes) {

@@ -74,3 +74,20 @@ func TestLargeResultsGiveWayToNewerOnes(t *testing.T) {
 		}
 	})
 }
+
+func TestUnusedResultsDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := NewTable(t.Context(), 1<<30, nil)
+		table.put("used", result{}, 1)
+		for version := range 100 {
+			table.put(fmt.Sprint(version), result{}, 1)
+			if _, kept := table.get("used"); !kept {
+				t.Fatal("a result that is in use was dropped")
+			}
+			time.Sleep(time.Minute)
+		}
+		if cold, seen := table.cold.values.Len(), table.seen.values.Len(); cold > 10 || seen > 10 {
+			t.Errorf("%d results and %d keys are kept", cold, seen)
+		}
+	})
+}
