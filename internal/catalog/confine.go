@@ -12,6 +12,9 @@ import (
 	"ndfs/remote"
 )
 
+// LeadsOut is in the message of checkConfined, by which a client of a mount knows it.
+const LeadsOut = "leads out of the model's folder"
+
 // checkConfined refuses a local file of dir that a link takes out of dir. A model from a
 // stranger could otherwise show any of the user's files as its tensors.
 func (c *Catalog) checkConfined(ctx context.Context, dir string, file remote.Info) error {
@@ -24,7 +27,7 @@ func (c *Catalog) checkConfined(ctx context.Context, dir string, file remote.Inf
 		return err
 	}
 	if !slices.ContainsFunc(append(hubStores(realDir), realDir), func(allowed string) bool { return linkpath.Within(target, allowed) }) {
-		return fmt.Errorf("data file %s leads out of the model's folder, to %s; put the file itself there: %w", file.Path, target, format.ErrUnsupported)
+		return fmt.Errorf("data file %s %s, to %s; put the file itself there: %w", file.Path, LeadsOut, target, format.ErrUnsupported)
 	}
 	// The link may have led elsewhere when the version was taken.
 	now, err := c.StatFile(ctx, target)

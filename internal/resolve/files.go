@@ -4,16 +4,22 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"ndfs/format"
 	"ndfs/internal/browse"
 	"ndfs/internal/cache"
+	"ndfs/internal/catalog"
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
+	"ndfs/internal/formats"
 	"ndfs/internal/stores"
 )
 
@@ -24,6 +30,9 @@ const filesPath = ".ndfs/files"
 // parses the mount's plain files by itself, so it still needs none of the daemon's
 // credentials. It is slower, and the kernel hides the cause of a failed read.
 func (r *Resolver) nodeThroughFiles(ctx context.Context, m *inMount, name string) (browse.Node, error) {
+	if err := m.checkConfined(); err != nil {
+		return nil, err
+	}
 	status, _ := m.readStatus() // a bind mount of a subdirectory has none
 	at, err := stores.Parse(m.plainPath(status))
 	if err != nil {
@@ -40,6 +49,21 @@ func (r *Resolver) nodeThroughFiles(ctx context.Context, m *inMount, name string
 		}}
 	}
 	return mountedNode{node, m.fullPath()}, nil
+}
+
+// checkConfined asks the daemon about each model on the path that may have external data.
+// The mount shows a link as the file that it leads to, so only the daemon can tell that
+// one leaves the model's folder.
+func (m *inMount) checkConfined() error {
+	for at := m.rest; len(at) > 1; at = path.Dir(at) {
+		if file := strings.TrimSuffix(at, ".d"); formats.HasFileEnding(file) {
+			reason, _ := os.ReadFile(filepath.Join(m.Dir, file+".d", ".ndfs/error")) // a sound model has none
+			if text := strings.TrimSpace(string(reason)); strings.Contains(text, catalog.LeadsOut) {
+				return errkind.Mark(errors.New(text), format.ErrUnsupported)
+			}
+		}
+	}
+	return nil
 }
 
 func (m *inMount) readStatus() (status mountStatus, err error) {
