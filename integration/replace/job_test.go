@@ -30,6 +30,7 @@ fails grep -q 'level=ERROR' run/log
 func TestAJobOutlivesTenReplacements(t *testing.T) {
 	for who, id := range map[string]string{"root": "0", "an ordinary user": "65534"} {
 		t.Run(who, func(t *testing.T) {
+			t.Parallel()
 			dir := t.TempDir()
 			testkit.Must(t, os.Rename(source(t, 1), filepath.Join(dir, "src")))
 			for _, array := range model(1) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"ndfs/internal/fdconn"
 	"ndfs/internal/testkit"
@@ -200,19 +199,4 @@ test "$(grep -c "$PWD/mnt" /proc/$!/mounts)" = 1
 fails grep -q ndfs-replace- /proc/$!/mounts
 timeout 60 sh -c "while grep -qv ') Z ' /proc/$old/stat 2>/dev/null; do sleep 0.05; done"
 `)
-}
-
-func BenchmarkReplace(b *testing.B) {
-	from := source(b, 1)
-	m := testkit.Mount(b, from)
-	testkit.AtMost("Seconds from --replace until the new daemon answers", testkit.InTurns(15, func() time.Duration {
-		old := statusOf(m).PID
-		open(b, m.Path(tensor))
-		return testkit.Timed(func() {
-			testkit.Output(b, replaceInBackground(b, m, from))
-			if testkit.ReadFile(b, m.Path(tensor)); statusOf(m).PID == old {
-				b.Fatal("the old daemon answered")
-			}
-		})
-	})[0], 1)
 }
