@@ -4,12 +4,11 @@
 // divides each tensor into chunks, and gives each chunk a range of a .distcp file. Such
 // a range is a container of its own, so a chunk is a member with format.Member.Nested.
 //
-// The other files are not opened. The caller must check the members against their sizes.
+// Parse does not open the other files. The caller must check the members against their sizes.
 package dcp
 
 import (
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 
@@ -27,10 +26,17 @@ func Match(head []byte) bool {
 	return len(head) > 0 && head[0] == 0x80 && signature.Match(head[:min(len(head), 128)])
 }
 
+// Checkpoint is what the metadata says. Until ReadValues has looked, any value that is
+// not a tensor counts as one that may hold tensors.
+type Checkpoint struct {
+	*format.Container
+	values []value
+}
+
 // Parse indexes a checkpoint, given its .metadata. If each rank saved by itself, it
 // takes the __RANK.metadata of every rank, in order. The container's Files start with
 // the files that were given.
-func Parse(metadata ...format.File) (*format.Container, error) {
+func Parse(metadata ...format.File) (*Checkpoint, error) {
 	b := &builder{
 		Container: format.Container{Format: formatName, Named: true},
 		byName:    make(map[string]*entry), files: make(map[string]int32),
@@ -56,7 +62,7 @@ func Parse(metadata ...format.File) (*format.Container, error) {
 			return nil, fmt.Errorf("tensor %q: %w", e.name, err)
 		}
 	}
-	return &b.Container, nil
+	return &Checkpoint{&b.Container, b.values}, nil
 }
 
 // builder joins the entries of all the ranks.
@@ -68,8 +74,7 @@ type builder struct {
 	files map[string]int32
 	// shared has, for each range that is a safetensors blob, the bytes of its chunks.
 	shared map[start]int64
-	// leastOverhead is the fewest bytes that torch.save added to any chunk, or 0.
-	leastOverhead int64
+	values []value
 }
 
 // start is where a range starts.
@@ -97,26 +102,22 @@ func (b *builder) merge(e *entry, metadata string) {
 // findSerializations tells how each chunk was written, which the metadata does not say.
 // The length of a chunk in a safetensors blob is that of its elements alone.
 func (b *builder) findSerializations() {
-	b.shared, b.leastOverhead = make(map[start]int64), math.MaxInt64
+	b.shared = make(map[start]int64)
 	for _, e := range b.entries {
 		for i := range e.chunks {
-			switch c := &e.chunks[i]; {
-			case e.isValue || e.skipReason != "" || c.codec != format.Stored:
-			case c.length == c.bytes:
+			if c := &e.chunks[i]; !e.isValue && e.skipReason == "" && c.isShared() {
 				b.shared[c.start] = min(b.shared[c.start]+c.bytes, maxOffset)
-			default:
-				b.leastOverhead = min(b.leastOverhead, c.length-c.bytes)
 			}
 		}
-	}
-	if b.leastOverhead == math.MaxInt64 {
-		b.leastOverhead = 0
 	}
 }
 
 func (b *builder) add(e *entry) error {
 	if e.isValue {
-		b.Skipped = append(b.Skipped, b.skipValue(e))
+		for _, c := range e.chunks {
+			b.values = append(b.values, value{len(b.Skipped), b.files[c.file], c.offset, c.length, c.codec})
+		}
+		b.Skipped = append(b.Skipped, format.Skipped{Name: e.name, Reason: suspectReason})
 		return nil
 	}
 	chunks := slices.DeleteFunc(e.chunks, func(c chunk) bool { return c.bytes == 0 })
@@ -176,17 +177,4 @@ func overwritten(chunks []chunk) bool {
 		}
 	}
 	return false
-}
-
-// tensorMargin is how much shorter than the archive of an empty tensor a value's must be
-// to prove that it holds no tensor or array. It allows for the archive's padding, and
-// for the pickle of a longer shape.
-const tensorMargin = 192
-
-// skipValue names an entry that was saved whole, such as a number or a tuple.
-func (b *builder) skipValue(e *entry) format.Skipped {
-	if slices.ContainsFunc(e.chunks, func(c chunk) bool { return c.codec != format.Stored || c.length > b.leastOverhead-tensorMargin }) {
-		return format.Skipped{Name: e.name, Reason: "a pickled value, which may hold tensors"}
-	}
-	return format.Skipped{Name: e.name, Reason: "a pickled value, not a tensor", NoTensor: true}
 }

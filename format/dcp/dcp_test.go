@@ -16,7 +16,11 @@ import (
 )
 
 func parse(file io.ReaderAt, size int64) (*format.Container, error) {
-	return dcp.Parse(format.File{Name: ".metadata", ReaderAt: file, Size: size})
+	checkpoint, err := dcp.Parse(format.File{Name: ".metadata", ReaderAt: file, Size: size})
+	if err != nil {
+		return nil, err
+	}
+	return checkpoint.Container, nil
 }
 
 // These write the opcodes of a pickle.

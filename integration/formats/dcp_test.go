@@ -47,9 +47,17 @@ func checkValues(t *testing.T, dir string) {
 	indexOf := func(folder string) notes {
 		return decode[notes](t, []byte(testkit.Run(t, "cat", filepath.Join(dir, folder, "dcp/.ndfs/index.json"))))
 	}
-	if got := indexOf("plain"); !slices.Equal(got.Skipped, []entry{{"step", true}, {"pair", false}}) || len(got.Warnings) > 0 {
-		t.Errorf("%+v; want only the tuple of a tensor to be suspect", got)
+	want := []entry{{"step", true}, {"pair", false}, {"betas", true}, {"params", true}, {"random", false}}
+	for _, folder := range []string{"plain", "apart", "zstd", "ranks", "blobs"} {
+		got := indexOf(folder)
+		if len(got.Skipped) != len(want) || slices.ContainsFunc(want, func(e entry) bool { return !slices.Contains(got.Skipped, e) }) {
+			t.Errorf("%s: %+v; want only the tuples of a tensor and of an array to be suspect", folder, got.Skipped)
+		}
+		if folder != "ranks" && len(got.Warnings) > 0 {
+			t.Errorf("%s has the warnings %+v", folder, got.Warnings)
+		}
 	}
+	testkit.Run(t, "save", "--strict", filepath.Join(t.TempDir(), "all.safetensors"), filepath.Join(dir, "trained"))
 	if got := indexOf("ranks"); !slices.Contains(got.Warnings, entry{Name: "model.whole"}) || slices.Contains(got.Warnings, entry{Name: "model.rows"}) {
 		t.Errorf("%+v; want a warning for each tensor that ranks saved copies of", got)
 	}
@@ -59,14 +67,14 @@ func checkChunkRequests(t *testing.T, server *lights3.Server, dir string) {
 	mounted := testkit.MountEnv(t, server.Env(), server.URL(""), "--cache-dir", t.TempDir(), "--metadata-ttl", "1h")
 	server.Reset()
 	testkit.Names(t, mounted.Path("plain/dcp"))
-	if got, want := server.Counts().Bytes, len(read(t, dir, "plain/.metadata")); got != int64(want) {
-		t.Errorf("a listing fetched %d bytes; want the %d of .metadata", got, want)
+	const chunkBytes, blockBytes, files = 1 << 20, 16 << 10, 4
+	if got, want := server.Counts().Bytes, len(read(t, dir, "plain/.metadata")); got > int64(want)+2*files*blockBytes {
+		t.Errorf("a listing fetched %d bytes; want the %d of .metadata, and the values that start each file", got, want)
 	}
-	if got := server.Counts().Requests; got > 4 {
+	if got := server.Counts().Requests; got > 4+files {
 		t.Errorf("a listing took %d requests", got)
 	}
 	// The tensor has four chunks of 1 MiB, and these rows are all of the third.
-	const chunkBytes, blockBytes = 1 << 20, 16 << 10
 	server.Reset()
 	rows := read(t, mounted.Dir, "plain/dcp/model.large@1024:1536.raw")
 	if got := server.Counts().Bytes; got > chunkBytes+3*blockBytes {

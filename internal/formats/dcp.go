@@ -36,13 +36,26 @@ var dcpSets = SetFormat{
 	Leads:     dcp.Match,
 	HeadBytes: 1 << 20,
 	Peers:     dcpRanks,
-	Open: func(leaders ...format.File) (*Set, error) {
-		container, err := dcp.Parse(leaders...)
-		if err != nil {
+	Open:      openDCP,
+}
+
+func openDCP(leaders ...format.File) (*Set, error) {
+	checkpoint, err := dcp.Parse(leaders...)
+	if err != nil {
+		return nil, err
+	}
+	set := dataSet(checkpoint.Container, len(leaders))
+	set.Join = func(parts []Part) (*format.Container, error) {
+		if err := checkSizes(checkpoint.Container, parts); err != nil {
 			return nil, err
 		}
-		return dataSet(container, len(leaders)), nil
-	},
+		files := make([]format.File, len(parts))
+		for i, part := range parts {
+			files[i] = format.File{Name: checkpoint.Files[i], ReaderAt: part.Reader, Size: part.Size}
+		}
+		return checkpoint.ReadValues(files)
+	}
+	return set, nil
 }
 
 func dcpRanks(leader string, list func() ([]string, error)) (ranks []string, err error) {
@@ -69,6 +82,16 @@ func dcpRanks(leader string, list func() ([]string, error)) (ranks []string, err
 		ranks = append(ranks, name)
 	}
 	return ranks, nil
+}
+
+// CheckFinished fails if the names in a folder are those of a distributed checkpoint that
+// has data and no metadata, which is written last.
+func CheckFinished(names []string) error {
+	data := slices.IndexFunc(names, func(name string) bool { return endsInAny(name, []string{dcpEnding}) })
+	if data < 0 || slices.Contains(names, dcpMetadata) || slices.Contains(names, dcpFirstRank) {
+		return nil
+	}
+	return fmt.Errorf("it has %s but no %s: the save did not finish, or a copy left out that hidden file: %w", names[data], dcpMetadata, format.ErrCorrupt)
 }
 
 // isPartOfDCP reports whether a file means nothing without the rest of its folder.

@@ -19,15 +19,19 @@ def save(mesh):
     def part(i):
         return torch.full((int(argument) // RANKS, COLUMNS), float(i * RANKS + mesh.get_rank()))
 
-    dcp.save(
-        {f"model.layers.{i}.weight": DTensor.from_local(part(i), mesh, [Shard(0)]) for i in range(COUNT)},
-        checkpoint_id="step",
-    )
+    state = {f"model.layers.{i}.weight": DTensor.from_local(part(i), mesh, [Shard(0)]) for i in range(COUNT)}
+    # A listing reads these, and they go into all the files.
+    settings = {f"setting {i}": i for i in range(4 * RANKS)}
+    dcp.save(state | settings, checkpoint_id="step")
 
 
 def load_by_torch():
     stored = dcp.FileSystemReader(argument).read_metadata().state_dict_metadata
-    state = {name: torch.empty(t.size, dtype=t.properties.dtype) for name, t in stored.items()}
+    state = {
+        name: torch.empty(t.size, dtype=t.properties.dtype)
+        for name, t in stored.items()
+        if hasattr(t, "size")
+    }
     start = time.perf_counter()  # a job has its tensors already
     dcp.load(state, checkpoint_id=argument)
     return state, start

@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import manifest
+import numpy
 import ranks
 import torch
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import load_file
 from torch.distributed.checkpoint._extension import ZStandard
 from torch.distributed.checkpoint.filesystem import SerializationFormat
+from torch.distributed.checkpoint.state_dict import get_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 
@@ -36,7 +38,13 @@ strided = {
     "transposed": torch.randn(4, 6).t(),
     "channels last": torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),
 }
-values = {"step": 10, "pair": (torch.ones(2), 1)}
+values = {
+    "step": 10,
+    "pair": (torch.ones(2), 1),
+    "betas": (0.9, numpy.float64(0.999)),
+    "params": [f"model.layers.{i}.weight" for i in range(300)],
+    "random": numpy.random.RandomState(1).get_state(),
+}
 
 
 def save_small(_):
@@ -63,6 +71,17 @@ def save_gpt2(mesh):
     )
 
 
+def save_trained():
+    model = torch.nn.Sequential(*[torch.nn.Linear(2, 2) for _ in range(40)])
+    optimizer = torch.optim.AdamW(model.parameters())
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    dcp.save(
+        dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True)),
+        checkpoint_id="trained",
+    )
+
+
 def loaded(folder):
     stored = dcp.FileSystemReader(folder).read_metadata().state_dict_metadata
     state = {
@@ -86,6 +105,7 @@ def add(folder, state, refused=(), **more):
 
 ranks.run(4, save_small)
 ranks.run(2, save_gpt2)
+save_trained()
 plain = loaded("plain")
 views = manifest.torch_tensors(
     {
