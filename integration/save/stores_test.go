@@ -96,7 +96,7 @@ func (p place) checkOnly(want []byte) {
 // large is a file of several S3 parts and many HDFS blocks, laid out as save does.
 var large = func() []byte {
 	array := testkit.Array{Shape: []int64{6, 1 << 20}}
-	header := fmt.Sprintf(`{"w":{"dtype":"F32","shape":[6,1048576],"data_offsets":[0,%d]}}`, array.Size())
+	header := fmt.Sprintf(`{"__metadata__":{"format":"pt"},"w":{"dtype":"F32","shape":[6,1048576],"data_offsets":[0,%d]}}`, array.Size())
 	return safetensors(fmt.Sprintf("%-120s", header), string(array.Bytes()))
 }()
 
@@ -224,12 +224,25 @@ func TestAnInputThatChangesMeanwhileFailsTheSave(t *testing.T) {
 		// Bytes that have arrived are still right, so these must not have.
 		source.put("in.safetensors", large)
 		p.env = source.env
+		setFaults := func(faults proxy.Faults) {
+			if strings.HasPrefix(source.url, "s3:") {
+				source.links[0].Set(faults)
+			}
+		}
+		setFaults(proxy.Faults{RefuseEvery: 1, Only: isBeyondHeader})
 		h := p.startSave(source.url+"in.safetensors", "--list", "--cache-size", "1M")
 		source.put("in.safetensors", small)
+		setFaults(proxy.Faults{})
 		h.sendRest()
 		h.fails("in.safetensors")
 		p.checkOnly(nil)
 	})
+}
+
+func isBeyondHeader(r *http.Request) bool {
+	var first int
+	_, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d", &first)
+	return err == nil && first > len(large)/2
 }
 
 func isPart(r *http.Request) bool { return r.Method == http.MethodPut }
