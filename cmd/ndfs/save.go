@@ -84,6 +84,9 @@ func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, 
 	if err := inputs.open(ctx, client, paths); err != nil {
 		return err
 	}
+	if inputs.keepStrings && inputs.named && !o.list {
+		inputs.dropRepeatedStrings()
+	}
 	metadata, err := inputs.metadata()
 	if err != nil {
 		return err

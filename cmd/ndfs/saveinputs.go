@@ -75,6 +75,25 @@ func withoutStrings(path string, tensors []*ndfs.Tensor) []*ndfs.Tensor {
 	})
 }
 
+// dropRepeatedStrings leaves out each array of strings whose name another tensor has. Files
+// that are merged often have the same labels, and those must not stop the save.
+func (in *saveInputs) dropRepeatedStrings() {
+	taken := make(map[string]bool)
+	for _, t := range in.tensors {
+		if !holdsStrings(t) {
+			taken[t.Info().Name] = true
+		}
+	}
+	in.tensors = slices.DeleteFunc(in.tensors, func(t *ndfs.Tensor) bool {
+		name := t.Info().Name
+		repeated := holdsStrings(t) && taken[name]
+		if taken[name] = true; repeated {
+			report(fmt.Errorf("leaving out an array of strings named %q: another input has that name", name))
+		}
+		return repeated
+	})
+}
+
 func holdsStrings(t *ndfs.Tensor) bool { return t.Info().DType.Kind() == format.KindString }
 
 func openInput(ctx context.Context, client *ndfs.Client, name string) (*ndfs.Checkpoint, error) {

@@ -3,6 +3,7 @@
 package save
 
 import (
+	"archive/zip"
 	"bytes"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/formattest"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
@@ -127,6 +129,24 @@ func TestWhatIsLeftOutIsNamed(t *testing.T) {
 	f := folder(t.TempDir())
 	testkit.WriteFile(t, f.path("in.safetensors"), safetensors(`{"odd":{"dtype":"X8","shape":[1],"data_offsets":[0,1]},"w":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}}`, "xy"))
 	testkit.Fails(t, f.save(t, "out.npz in.safetensors"), 0, `leaving out "odd"`, "X8")
+}
+
+func TestRepeatedStringsDoNotStopAMerge(t *testing.T) {
+	f := folder(t.TempDir())
+	array := func(descr, data string) string {
+		return string(formattest.Npy("{'descr': '"+descr+"', 'fortran_order': False, 'shape': (1,), }\n", data))
+	}
+	testkit.WriteFile(t, f.path("a.npz"), formattest.Zip(zip.Store, "v.npy", array("|u1", "v"), "labels.npy", array("|S3", "cat"), "w.npy", array("|S1", "s")))
+	testkit.WriteFile(t, f.path("b.npz"), formattest.Zip(zip.Store, "w.npy", array("|u1", "w"), "labels.npy", array("|S3", "dog")))
+	testkit.Fails(t, f.save(t, "out.npz a.npz b.npz"), 0, `strings named "labels"`, `strings named "w"`)
+	for name, want := range map[string]string{"v": "v", "w": "w", "labels": "cat"} {
+		if got := testkit.Run(t, "cat", f.path("out.npz/"+name+".raw")); got != want {
+			t.Errorf("%s holds %q; want %q", name, got, want)
+		}
+	}
+	for _, ending := range []string{"safetensors", "params", "npy"} {
+		testkit.Fails(t, f.save(t, "out."+ending+" b.npz"), 0, `leaving out "labels"`)
+	}
 }
 
 func TestProgressShowsOnlyOnATerminal(t *testing.T) {
