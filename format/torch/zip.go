@@ -131,6 +131,11 @@ func (z *zipFile) read(i int) ([]byte, error) {
 	if err := bounds.Limit(uint64(member.Size), format.MaxHeaderBytes, "bytes of "+member.Name); err != nil {
 		return nil, err
 	}
+	if member.Codec != format.Stored {
+		if err := bounds.WillHold(z.file, member.Size); err != nil {
+			return nil, err
+		}
+	}
 	decoded, err := z.Open(i)
 	if err != nil {
 		return nil, err

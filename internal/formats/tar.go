@@ -156,7 +156,7 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// section is an io.SectionReader that passes WillNeed on.
+// section is an io.SectionReader that passes WillNeed and WillHold on.
 type section struct {
 	file         io.ReaderAt
 	offset, size int64
@@ -170,4 +170,11 @@ func (s section) WillNeed(off, n int64) {
 	if slow, ok := s.file.(format.Prefetcher); ok && off < s.size {
 		slow.WillNeed(s.offset+off, min(n, s.size-off))
 	}
+}
+
+func (s section) WillHold(n int64) error {
+	if bounded, ok := s.file.(interface{ WillHold(n int64) error }); ok {
+		return bounded.WillHold(n)
+	}
+	return nil
 }

@@ -91,3 +91,12 @@ func WillNeed(file io.ReaderAt, off, n int64) {
 		prefetcher.WillNeed(off, n)
 	}
 }
+
+// WillHold tells a reader that bounds the memory of its parses about n bytes that will be
+// held without being read, such as inflated ones. It may wait for room.
+func WillHold(file io.ReaderAt, n int64) error {
+	if bounded, ok := file.(interface{ WillHold(n int64) error }); ok {
+		return bounded.WillHold(n)
+	}
+	return nil
+}
