@@ -38,7 +38,7 @@ func printLines(lines []string) error {
 
 // report writes an error to standard error.
 func report(err error) {
-	for _, line := range text.ErrorLines(err) {
+	for _, line := range text.ErrorLines(withURLHint(err)) {
 		fmt.Fprintln(os.Stderr, "ndfs:", line)
 	}
 }

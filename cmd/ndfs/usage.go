@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,6 +86,41 @@ func checkCommandName(root *cobra.Command, args []string) error {
 		advice = "to look into it, use ndfs ls PATH"
 	}
 	return errkind.Invalidf("unknown command %s: %s", quoteArguments(args[at:at+1]), advice)
+}
+
+// checkShellName makes cobra's completion command refuse a shell that it does not know,
+// where it would print its help as if that were the script.
+func checkShellName(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, err := root.Find([]string{"completion"})
+	if err != nil || completion == root {
+		return
+	}
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var shells []string
+		for _, shell := range cmd.Commands() {
+			shells = append(shells, shell.Name())
+		}
+		return errkind.Invalidf("unknown shell %s: use %s", quoteArguments(args[:1]), text.Alternatives(shells))
+	}
+}
+
+// withURLHint adds advice if a missing file was meant as a URL. Python's pathlib drops the
+// second slash, and a path is what remains.
+func withURLHint(err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, scheme := range stores.Each(func(k stores.Kind) string { return k.Scheme }) {
+		if regexp.MustCompile(`(?i)(^|[ /])` + scheme + `:(/[^/]|:)`).MatchString(err.Error()) {
+			return fmt.Errorf("%w (a URL starts with %s://, with two slashes)", err, scheme)
+		}
+	}
+	return err
 }
 
 // explainFlagError rewords an error of pflag.

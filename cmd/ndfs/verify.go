@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"ndfs"
+	"ndfs/format"
+	"ndfs/internal/formats"
 	"ndfs/internal/text"
 )
 
@@ -18,7 +21,8 @@ func newVerifyCommand() *cobra.Command {
 		Use:   "verify PATH...",
 		Short: "Read everything and check every checksum",
 		Long: `Read all of each container, and check its structure and every checksum that its
-format has. For a directory, check each container beneath it.`,
+format has. For a directory, check each container beneath it, and each checkpoint
+that a mount shows as a file, such as *.onnx or *.pth.tar.`,
 		Example: `  ndfs verify resnet-0000.params weights.npz
   ndfs verify s3://models/vision`,
 		SuggestFor: []string{"check"},
@@ -72,13 +76,40 @@ func (v *verifier) visit(ctx context.Context, entry ndfs.Entry) error {
 		v.containers++
 		return v.verifyContainer(ctx, entry.Path)
 	case ndfs.KindDirectory:
-		children, err := v.client.ReadDir(ctx, entry.Path)
-		if err != nil {
-			return err
+		return v.verifyDirectory(ctx, entry.Path)
+	case ndfs.KindFile:
+		if formats.HasFileEnding(entry.Name) {
+			return v.verifyPlain(ctx, entry.Path)
 		}
-		return forEach(children, func(child ndfs.Entry) error { return v.visit(ctx, child) })
 	}
 	return entry.Err
+}
+
+func (v *verifier) verifyDirectory(ctx context.Context, path string) error {
+	children, err := v.client.ReadDir(ctx, path)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(children))
+	for i, child := range children {
+		names[i] = child.Name
+	}
+	if err := formats.CheckFinished(names); err != nil {
+		children = append(children, ndfs.Entry{Kind: ndfs.KindUnreadable, Err: fmt.Errorf("%s: %w", path, err)})
+	}
+	return forEach(children, func(child ndfs.Entry) error { return v.visit(ctx, child) })
+}
+
+// verifyPlain checks a checkpoint that a tree shows as a file. Nobody asked for it by
+// name, so one that ndfs does not support is no failure.
+func (v *verifier) verifyPlain(ctx context.Context, path string) error {
+	err := v.verifyContainer(ctx, path)
+	if errors.Is(err, format.ErrUnsupported) {
+		report(fmt.Errorf("not checked: %w", err))
+		return nil
+	}
+	v.containers++
+	return err
 }
 
 func (v *verifier) verifyContainer(ctx context.Context, path string) error {
@@ -112,6 +143,9 @@ func (v *verifier) verifyContainer(ctx context.Context, path string) error {
 	}
 	if len(info.Skipped) > 0 {
 		checked += fmt.Sprintf(", %d skipped, which `ndfs ls` names", len(info.Skipped))
+	}
+	if len(info.Warnings) > 0 {
+		checked += fmt.Sprintf(", %s, which `ndfs ls` shows", text.Count(len(info.Warnings), "warning"))
 	}
 	return printLine("%s: ok, %s, %s, %s", path, held, text.Size(total), checked)
 }

@@ -3,15 +3,19 @@ package torch
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"ndfs/format"
 	"ndfs/format/internal/pickle"
 )
 
 const (
-	stateReason    = "a tensor that is not in its module's state_dict()"
-	constantReason = "a tensor that is a constant of the TorchScript code, and so not in its state_dict()"
-	keyReason      = "a tensor that is the key of a dictionary"
+	stateReason  = "a tensor that is not in its module's state_dict(), and so is left out"
+	packedReason = "a quantized weight that is not in its TorchScript module's state_dict(), and so is left out; " +
+		"save the model's state_dict() before you script it"
+	constantReason = "a tensor that is a constant of the TorchScript code, and so is left out; " +
+		"save the model's state_dict() before you freeze or trace it"
+	keyReason = "a tensor that is the key of a dictionary"
 )
 
 // aside holds values whose tensors are not listed, but named in warnings.
@@ -94,6 +98,9 @@ func (f *flattener) warnOfAside(position int, entry pickle.Entry, reason string,
 	case *pickle.List, *pickle.Tuple:
 		items := itemsOf(value)
 		return cmp.Or(f.charge(2*visitCost*len(items)), f.setAside(name+".", numbered(items), reason))
+	}
+	if f.script != nil && strings.Contains(name, "_packed_params") {
+		reason = packedReason
 	}
 	return f.warn(name, reason)
 }

@@ -122,6 +122,8 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 	}{
 		"m.h5":                       {[]byte(hdf5), "HDF5", "h5py"},
 		"m.mat":                      {pack(make([]byte, 512), hdf5), "HDF5", "h5py"},
+		"m.pt2":                      {formattest.Zip(zip.Store, "m/models/model.json", "{}", "m/archive_format", "pt2"), "torch.export", "torch.export.load"},
+		"package.pt":                 {formattest.Zip(zip.Store, "m/m/m.pkl", "", "m/.data/extern_modules", "torch"), "torch.package", "PackageImporter"},
 		"m.keras":                    {formattest.Zip(zip.Store, "config.json", "{}", "model.weights.h5", hdf5), "Keras model", "load_model"},
 		"m.tflite":                   {pack(uint32(16), "TFL3", make([]byte, 16)), "TFLite", "tf.lite.Interpreter"},
 		"m.ckpt.index":               {pack("\x00\x00\x06\x08\x01", make([]byte, 70_000), uint64(0xdb4775248b80fb57)), "index of a TensorFlow", "load_checkpoint"},

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"ndfs/internal/testkit"
@@ -79,6 +80,33 @@ func TestFolderStandsForItsCheckpoint(t *testing.T) {
 	checkRefused(t, mounted.Path("only/.ndfs/checkpoint"), "Git LFS pointer")
 	testkit.Must(t, os.Mkdir(filepath.Join(dir, "empty"), 0o755))
 	checkFails(t, "ls", filepath.Join(dir, "empty/.ndfs/checkpoint"), "no checkpoint in it")
+}
+
+func TestVerifyingAFolderPassesOverNoCheckpoint(t *testing.T) {
+	dir := t.TempDir()
+	sound := safetensors("w", "data")
+	write(t, sound, dir, "lora.sft")
+	write(t, []byte("\xfd7zXZ\x00 and so on"), dir, "packed.pth.tar")
+	result := testkit.Fails(t, testkit.NDFS(t, "verify", dir), 0, "not checked", "packed.pth.tar", "xz stream")
+	testkit.Contains(t, result.Stdout, "lora.sft: ok")
+
+	write(t, sound[:len(sound)-1], dir, "cut/best.pth.tar")
+	write(t, sound, dir, "unfinished/scheduler.pt")
+	write(t, sound, dir, "unfinished/__0_0.distcp")
+	for _, root := range []string{dir, testkit.Mount(t, dir).Dir} {
+		checkFails(t, "verify", root, "best.pth.tar", "cut short", "unfinished: it has __0_0.distcp but no .metadata")
+		checkFails(t, "show", filepath.Join(root, "unfinished"), "the save did not finish")
+	}
+}
+
+func TestAURLWithOneSlashGetsAHint(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, path := range []string{"s3:/bucket", "s3:/bucket/m.pt", "hdfs:/models"} {
+		checkFails(t, "ls", path, "with two slashes")
+	}
+	if result := testkit.Fails(t, testkit.NDFS(t, "ls", "file"), 1, "no such file"); strings.Contains(result.Stderr, "slashes") {
+		t.Errorf("a plain name gives %s", result.Stderr)
+	}
 }
 
 func TestContainerInATarReadsInPlace(t *testing.T) {

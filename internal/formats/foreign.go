@@ -36,6 +36,8 @@ var foreignFormats = []struct {
 	matches      func(sample) bool
 }{
 	{"a Keras model", "load it with keras.saving.load_model, call get_weights(), " + saveArrays, isKeras},
+	{"a program of torch.export (.pt2)", "load it with torch.export.load, and torch.save its state_dict", zipOf("/archive_format", "/models/")},
+	{"a torch.package archive", "if you trust it, load its model with torch.package.PackageImporter, and torch.save the state_dict()", zipOf("/.data/extern_modules")},
 	{"an HDF5 file", "open it with h5py, or with Keras if it is a model, " + saveArrays, isHDF5},
 	{"a TFLite model", "read its tensors with tf.lite.Interpreter " + saveArrays + ", or convert it to ONNX with tf2onnx", hasAt(4, "TFL3")},
 	{"the index of a TensorFlow checkpoint", "read the checkpoint with tf.train.load_checkpoint, " + saveArrays, isTensorFlowIndex},
@@ -81,10 +83,15 @@ func hasAt(offset int, signatures ...string) func(sample) bool {
 	}
 }
 
-// isKeras looks for the weights' name in the directory at the end of a zip.
+// zipOf looks for all the names in the directory at the end of a zip.
+func zipOf(names ...string) func(sample) bool {
+	return func(s sample) bool {
+		return hasAt(0, "PK")(s) && !slices.ContainsFunc(names, func(name string) bool { return !bytes.Contains(s.tail, []byte(name)) })
+	}
+}
+
 func isKeras(s sample) bool {
-	return hasAt(0, "PK")(s) && bytes.Contains(s.tail, []byte("config.json")) &&
-		(bytes.Contains(s.tail, []byte("model.weights.h5")) || bytes.Contains(s.tail, []byte("model.weights.npz")))
+	return zipOf("config.json", "model.weights.h5")(s) || zipOf("config.json", "model.weights.npz")(s)
 }
 
 // isHDF5 allows for a user block before the signature, as MATLAB writes.

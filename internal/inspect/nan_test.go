@@ -1,12 +1,17 @@
 package inspect
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 	"testing"
 
+	"ndfs/format"
+	"ndfs/internal/cast"
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/formattest"
 	"ndfs/internal/text"
+	"ndfs/internal/view"
 )
 
 func withNaN(index, shape []int64) Tensor {
@@ -47,6 +52,38 @@ func TestASingleNaNIsFoundAndSeen(t *testing.T) {
 				t.Errorf("%d pixels are magenta, and the caption is %q", magenta, picture.Caption)
 			}
 		})
+	}
+}
+
+func TestTheNaNOfASparseTensorHasItsDenseIndex(t *testing.T) {
+	for name, tc := range map[string]struct {
+		layout              string
+		indptr, indices     []int64
+		indexShape, strides []int64
+	}{
+		"coo":                     {layout: "coo", indices: []int64{0, 2, 1, 3}, indexShape: []int64{2, 2}},
+		"coo of positions":        {layout: "coo", indices: []int64{1, 13}, indexShape: []int64{2}},
+		"coo with a row for each": {layout: "coo", indices: []int64{0, 1, 2, 3}, indexShape: []int64{2, 2}, strides: []int64{1, 2}},
+		"csr":                     {layout: "csr", indptr: []int64{0, 1, 1, 2}, indices: []int64{1, 3}, indexShape: []int64{2}},
+		"csc":                     {layout: "csc", indptr: []int64{0, 0, 1, 1, 2, 2}, indices: []int64{0, 2}, indexShape: []int64{2}},
+	} {
+		var data []byte
+		part := func(dtype format.DType, elements []byte, shape ...int64) format.Tensor {
+			span := format.Span{Offset: int64(len(data)), Length: int64(len(elements))}
+			data = append(data, elements...)
+			return format.Tensor{DType: dtype, Shape: shape, Data: span}
+		}
+		parts := &format.Sparse{Layout: tc.layout}
+		parts.Values = part(format.Float32, cast.Bytes([]float32{1, nan}), 2)
+		parts.Indices = part(format.Int64, formattest.Pack(binary.LittleEndian, tc.indices), tc.indexShape...)
+		if parts.Indices.Strides = tc.strides; tc.indptr != nil {
+			parts.Indptr = new(part(format.Int64, formattest.Pack(binary.LittleEndian, tc.indptr), int64(len(tc.indptr))))
+		}
+		tensor := stored(name, format.Uint8, data)
+		tensor.View = view.Of(&format.Tensor{DType: format.Float32, Shape: []int64{3, 5}, Sparse: parts})
+		if got := describe(t, tensor).Statistics.FirstNaN; !slices.Equal(got, []int64{2, 3}) {
+			t.Errorf("%s: the first NaN is at %v; want [2 3]", name, got)
+		}
 	}
 }
 

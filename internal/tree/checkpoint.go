@@ -56,10 +56,10 @@ func (f *folder) candidates(ctx context.Context) (found []Entry, err error) {
 	if err != nil {
 		return nil, err
 	}
-	shards := make(map[string]bool)
+	shards, names := make(map[string]bool), make([]string, listing.Len)
 	for i := range listing.Len {
 		entry := listing.At(i)
-		if entry.Node == nil {
+		if names[i] = entry.Name; entry.Node == nil {
 			if entry.Node, err = f.Lookup(ctx, entry.Name); err != nil {
 				return nil, err
 			}
@@ -80,6 +80,10 @@ func (f *folder) candidates(ctx context.Context) (found []Entry, err error) {
 				shards[file.Path] = true
 			}
 		}
+	}
+	// Otherwise something saved beside the weights, such as a scheduler, could pass for them.
+	if err := formats.CheckFinished(names); err != nil {
+		return nil, errkind.Mark(fmt.Errorf("%s is a folder, and %v", f.tree.catalog.URL(f.path), err), syscall.EISDIR)
 	}
 	return slices.DeleteFunc(found, func(entry Entry) bool {
 		container := entry.Node.(*Container)

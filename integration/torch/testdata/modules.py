@@ -108,7 +108,8 @@ def quantized(image):
         "linear._packed_params._packed_params": [None, None],
     }
     save("static-state", model.state_dict(), metadata=dtypes)
-    packed = dict.fromkeys(["conv.10", "conv.11", "linear._packed_params._packed_params.0"], NO_STATE)
+    packed = dict.fromkeys(["conv.10", "conv.11"], NO_STATE)
+    packed["linear._packed_params._packed_params.0"] = "before you script it"
     save_script("static-scripted.pt", torch.jit.script(model), warned=packed)
 
     graph = nn.Sequential(nn.Conv2d(3, 2, 1)).eval()
