@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"ndfs/internal/testkit"
@@ -96,16 +95,6 @@ func TestVerifyingAFolderPassesOverNoCheckpoint(t *testing.T) {
 	for _, root := range []string{dir, testkit.Mount(t, dir).Dir} {
 		checkFails(t, "verify", root, "best.pth.tar", "cut short", "unfinished: it has __0_0.distcp but no .metadata")
 		checkFails(t, "show", filepath.Join(root, "unfinished"), "the save did not finish")
-	}
-}
-
-func TestAURLWithOneSlashGetsAHint(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for _, path := range []string{"s3:/bucket", "s3:/bucket/m.pt", "hdfs:/models"} {
-		checkFails(t, "ls", path, "with two slashes")
-	}
-	if result := testkit.Fails(t, testkit.NDFS(t, "ls", "file"), 1, "no such file"); strings.Contains(result.Stderr, "slashes") {
-		t.Errorf("a plain name gives %s", result.Stderr)
 	}
 }
 

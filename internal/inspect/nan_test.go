@@ -80,6 +80,7 @@ func TestTheNaNOfASparseTensorHasItsDenseIndex(t *testing.T) {
 			parts.Indptr = new(part(format.Int64, formattest.Pack(binary.LittleEndian, tc.indptr), int64(len(tc.indptr))))
 		}
 		tensor := stored(name, format.Uint8, data)
+		tensor.Sparse = tc.layout
 		tensor.View = view.Of(&format.Tensor{DType: format.Float32, Shape: []int64{3, 5}, Sparse: parts})
 		if got := describe(t, tensor).Statistics.FirstNaN; !slices.Equal(got, []int64{2, 3}) {
 			t.Errorf("%s: the first NaN is at %v; want [2 3]", name, got)

@@ -3,6 +3,7 @@
 write_dcp.py HUB_CACHE
 """
 
+import pickle
 import sys
 from pathlib import Path
 
@@ -94,6 +95,9 @@ def loaded(folder):
 
 
 def add(folder, state, refused=(), **more):
+    files = sorted(Path(folder).glob("*.metadata"))
+    order = [name for file in files for name in pickle.loads(file.read_bytes()).state_dict_metadata]
+    refused = sorted(refused, key=order.index)
     manifest.add(
         f"{folder}/dcp",
         "dcp",
