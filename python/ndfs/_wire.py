@@ -53,15 +53,21 @@ class Connection:
         self._socket = socket.socket(socket.AF_UNIX)
         try:
             self._socket.settimeout(None)  # whatever the default: the daemon bounds its own waits
-            # A socket's address holds only 107 bytes, and this name for it is short.
-            handle = os.open(path, os.O_PATH)
             try:
-                self._socket.connect(f"/proc/self/fd/{handle}")
-            finally:
-                os.close(handle)
+                self._connect(path)
+            except ConnectionRefusedError:
+                self._connect(path)  # a new daemon may have taken the path since it was opened
         except OSError as error:
             self._socket.close()
             raise Error(error.errno, f"no ndfs daemon answers at {path}: {error.strerror}") from error
+
+    def _connect(self, path: str) -> None:
+        # A socket's address holds only 107 bytes, and this name for it is short.
+        handle = os.open(path, os.O_PATH)
+        try:
+            self._socket.connect(f"/proc/self/fd/{handle}")
+        finally:
+            os.close(handle)
 
     def hang_up(self) -> None:
         """End the conversation, although a forked child may hold the socket too."""
