@@ -83,7 +83,7 @@ func (f *folder) candidates(ctx context.Context) (found []Entry, err error) {
 	}
 	// Otherwise something saved beside the weights, such as a scheduler, could pass for them.
 	if err := formats.CheckFinished(names); err != nil {
-		return nil, errkind.Mark(fmt.Errorf("%s is a folder, and %v", f.tree.catalog.URL(f.path), err), syscall.EISDIR)
+		return nil, errkind.Mark(fmt.Errorf("%s is a folder, and %s", f.tree.catalog.URL(f.path), err.Error()), syscall.EISDIR)
 	}
 	return slices.DeleteFunc(found, func(entry Entry) bool {
 		container := entry.Node.(*Container)
