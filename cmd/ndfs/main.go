@@ -60,6 +60,7 @@ on into a container. A URL has the form
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}
+	checkShellName(root)
 	return root
 }
 
