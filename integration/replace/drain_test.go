@@ -3,6 +3,7 @@ package replace
 import (
 	"errors"
 	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,6 +18,10 @@ func signalAndAwaitDetach(t *testing.T, m *testkit.Mounted, signal syscall.Signa
 }
 
 func TestASignalDetachesAndServesWhatIsOpen(t *testing.T) {
+	// Under nohup, the daemon would otherwise inherit an ignored SIGHUP.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 		m := testkit.Mount(t, source(t, 1), "--drain=1h", "--metrics-addr=127.0.0.1:0")
 		file, before := open(t, m.Path(tensor)), statusOf(m)

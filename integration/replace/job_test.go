@@ -50,8 +50,9 @@ func TestAJobOutlivesTenReplacements(t *testing.T) {
 				t.Errorf("want rounds of three kinds, 11 daemons while the files are open, and then 1: %+v", seen)
 			}
 			for failure, count := range seen.Failures {
-				inTheGap := id != "0" && !strings.HasPrefix(failure, "read_held") && strings.Contains(failure, "Error(2,")
-				if !inTheGap {
+				// A load looks at its path several times, and any of them may fall in the gap.
+				inTheGap := strings.HasPrefix(failure, "open_new: FileNotFoundError") || strings.HasPrefix(failure, "load: Error(")
+				if id == "0" || !inTheGap {
 					t.Errorf("%d times: %s", count, failure)
 				}
 			}
