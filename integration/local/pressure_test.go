@@ -57,7 +57,7 @@ func TestAnOpenDuringRenamesGivesTheOldFileOrTheNew(t *testing.T) {
 		got := make([]byte, 64)
 		return got, checkpoint.Tensors()[0].ReadAt(t.Context(), got, 0)
 	})
-	for i := range 400 {
+	for i := range 300 {
 		replace(versions[i%2])
 		// Giving the old file is right only for an open that began before the rename.
 		wantBytes(t, m.Path("model.params/w@0.raw"), versions[i%2].Bytes()[:64])

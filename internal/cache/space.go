@@ -60,8 +60,9 @@ func openSpace(dir string, limit int64) (*space, error) {
 		_, used, _ := s.scan() // the recount meets any error again
 		s.limit = (int64(disk.Bavail)*disk.Bsize + used) / 2
 	}
-	// The recount mends a total that a crash left too high. So does any eviction.
-	err := s.locked(func() error {
+	// The recount mends a total that a crash left too high. So does any eviction,
+	// so it is not worth a long wait.
+	err := s.lockedWithin(rangeLockWait, func() error {
 		_, used, err := s.scan()
 		if used > s.limit {
 			used, err = s.evict(s.limit)
@@ -74,6 +75,7 @@ func openSpace(dir string, limit int64) (*space, error) {
 	if err != nil && !errors.Is(err, errLocked) {
 		return nil, errors.Join(err, s.close())
 	}
+	s.stuck = false // that short wait shows nothing
 	s.capacity.Store(s.limit)
 	return s, nil
 }
@@ -119,10 +121,11 @@ func (s *space) usedBytes() int64 {
 	return s.usedBytesLocked()
 }
 
-func (s *space) locked(work func() error) error {
+func (s *space) locked(work func() error) error { return s.lockedWithin(usageLockWait, work) }
+
+func (s *space) lockedWithin(wait time.Duration, work func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	wait := usageLockWait
 	if s.stuck {
 		wait = 0
 	}

@@ -61,6 +61,7 @@ func inRoom[V any](ctx context.Context, c *Catalog, r room, name string, parse f
 			return value, err
 		}
 		if class == len(r)-1 {
+			c.results.Shrink()
 			runtime.GC() // or the heap would grow to twice the peak of the parse before
 		}
 	}

@@ -111,9 +111,7 @@ func (t *Table) put(key string, r result, bytes int64) {
 		t.cold.Put(key, r, bytes)
 		return
 	}
-	for t.hotSize+bytes > t.hotBytes && len(t.hot) >= minHot {
-		t.dropHot(t.oldestHot())
-	}
+	t.makeRoom(bytes)
 	kept := &hotResult{result: r, bytes: bytes, usedAt: time.Now()}
 	kept.expiry = time.AfterFunc(hotLife, func() {
 		t.mu.Lock()
@@ -123,6 +121,20 @@ func (t *Table) put(key string, r result, bytes int64) {
 		}
 	})
 	t.hot[key], t.hotSize = kept, t.hotSize+bytes
+}
+
+// Shrink keeps no more hot results than fit, or only the newest. It is for a caller
+// that is about to compute a large one.
+func (t *Table) Shrink() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.makeRoom(0)
+}
+
+func (t *Table) makeRoom(bytes int64) {
+	for t.hotSize+bytes > t.hotBytes && len(t.hot) >= minHot {
+		t.dropHot(t.oldestHot())
+	}
 }
 
 func (t *Table) oldestHot() (oldest string) {
