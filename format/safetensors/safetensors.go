@@ -6,6 +6,7 @@
 package safetensors
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -126,6 +127,9 @@ func checkFilled(ranges []bounds.Range, start, size int64) (end int64, err error
 // each tensor starts within the whole one, but not how large that is.
 func (p *parser) reportPieces() {
 	const key = "DCP_SHARDING_INFO"
+	if !bytes.Contains(p.container.Metadata, []byte(key)) {
+		return // decoding a large header again would be slow
+	}
 	var metadata map[string]string
 	if json.Unmarshal(p.container.Metadata, &metadata) == nil && metadata[key] != "" {
 		p.container.Warnings = append(p.container.Warnings, format.Warning{
