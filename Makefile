@@ -4,6 +4,7 @@
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 0.1.0)
 TOOLS := $(CURDIR)/.tools
 GO_BUILD = go build -trimpath -ldflags '-X main.version=$(VERSION)'
+GO_TEST = NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -p 3 -count 1 -timeout 20m
 # For builds that only show that they can be made.
 UNOPTIMIZED := -gcflags 'all=-N -l -dwarf=false'
 
@@ -29,11 +30,12 @@ setup:
 	@printf '%s\n' $(SETUP_FIRST) | xargs -n 1 sh -c 'echo "$$0"; bash "$$0" || exit 255'
 	@printf '%s\n' $(SETUP_REST) | xargs -n 1 -P 3 sh -c 'echo "$$0"; bash "$$0"'
 
-# The daemon under test has the race detector too. Many tests wait out a timeout,
-# so three packages at once fit on two cores.
+# The integration tests run a daemon that has the race detector, and need none themselves.
+# Many tests wait out a timeout, so three packages at once fit on two cores.
 test: setup test-deps
 	go build -race -o build/race/ndfs ./cmd/ndfs
-	NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -race -p 3 -count 1 -timeout 20m ./...
+	$(GO_TEST) -race $$(go list ./... | grep -v '^ndfs/integration/')
+	$(GO_TEST) ./integration/...
 	@$(MAKE) --no-print-directory test-extra
 
 # With the flag of `make build`, the dependencies are compiled once for both.

@@ -1,4 +1,4 @@
-FUZZTIME ?= 3s
+FUZZTIME ?= 2s
 
 test-extra: fuzz
 

@@ -69,10 +69,11 @@ func TestAMissingNameCostsFewRequestsInAHugePrefix(t *testing.T) {
 			t.Errorf("%s exists", name)
 		}
 	}
-	// A new set is found at once, with no listing of its folder.
+	// A new set is found at once, with no listing of its folder. The names are new, since
+	// a store that is slow to reply would leave the last answer standing.
 	s.put("new-00001-of-00002.gguf", nil)
-	s.put("data.INDEX.JSON", []byte(`{"weight_map": {}}`))
-	if !isSet("new", 2) || !isSet("data", 9) {
+	s.put("data0.INDEX.JSON", []byte(`{"weight_map": {}}`))
+	if !isSet("new", 2) || !isSet("data0", 9) {
 		t.Error("a new set was not found")
 	}
 }
