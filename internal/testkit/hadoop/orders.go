@@ -21,7 +21,9 @@ func (c *Cluster) send(body io.Reader, words ...string) ([]byte, error) {
 	for _, word := range words {
 		query = append(query, url.QueryEscape(word))
 	}
-	reply, err := http.Post("http://"+c.control+"/?"+strings.Join(query, "&"), "", body)
+	// The server closes idle connections, and a POST on such a one is not repeated.
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	reply, err := client.Post("http://"+c.control+"/?"+strings.Join(query, "&"), "", body)
 	if err != nil {
 		return nil, err
 	}
