@@ -21,7 +21,7 @@ func (s *Store) acquire(ctx context.Context, name string) error {
 //
 // A wait behind requests that are failing counts as time without progress. So a
 // caller gets its error within twice the timeout, however long the line is.
-func (s *Store) AwaitTurn(ctx context.Context, turns chan<- struct{}, name string) error {
+func (s *Store) AwaitTurn(ctx context.Context, turns chan struct{}, name string) error {
 	select {
 	case turns <- struct{}{}:
 		return nil
@@ -32,14 +32,19 @@ func (s *Store) AwaitTurn(ctx context.Context, turns chan<- struct{}, name strin
 		since := time.Now()
 		select {
 		case turns <- struct{}{}:
-			return nil
+			if time.Since(since) < patience/2 || !s.health.failedSince(since) {
+				return nil
+			}
+			// The holder before has given up, and this one would take as long again.
+			<-turns
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(patience):
-			if s.health.failedSince(since) {
-				return fmt.Errorf("%s: %w: no request has had an answer for %v", s.URL(name), remote.ErrUnavailable, patience)
+			if !s.health.failedSince(since) {
+				continue
 			}
 		}
+		return fmt.Errorf("%s: %w: no request has had an answer for %v", s.URL(name), remote.ErrUnavailable, time.Since(since).Round(time.Millisecond))
 	}
 }
 
