@@ -121,8 +121,8 @@ func TestRequestsHaveOneBound(t *testing.T) {
 	}
 }
 
+// It is not parallel, since its 256 readers need the processor to keep their deadline.
 func TestReadersWhoWaitForATurnFailInTime(t *testing.T) {
-	t.Parallel()
 	const readers, timeout = 4 * objects.MaxRequests, 4 * time.Second
 	s := onS3(t)
 	for i := range readers {

@@ -28,11 +28,11 @@ func (s *Store) AwaitTurn(ctx context.Context, turns chan struct{}, name string)
 	default:
 	}
 	patience := max(s.opts.Timeout*7/8, time.Millisecond)
-	for {
+	for began := time.Now(); ; {
 		since := time.Now()
 		select {
 		case turns <- struct{}{}:
-			if time.Since(since) < patience/2 || !s.health.failedSince(since) {
+			if time.Since(began) < patience/2 || !s.health.failedSince(time.Now().Add(-patience/2)) {
 				return nil
 			}
 			// The holder before has given up, and this one would take as long again.
@@ -44,7 +44,7 @@ func (s *Store) AwaitTurn(ctx context.Context, turns chan struct{}, name string)
 				continue
 			}
 		}
-		return fmt.Errorf("%s: %w: no request has had an answer for %v", s.URL(name), remote.ErrUnavailable, time.Since(since).Round(time.Millisecond))
+		return fmt.Errorf("%s: %w: no request has had an answer for %v", s.URL(name), remote.ErrUnavailable, patience/2)
 	}
 }
 
