@@ -68,6 +68,8 @@ func classifyException(thrown exception) error {
 		return fmt.Errorf("%w: %s", fs.ErrNotExist, message)
 	case "AccessControlException", "AuthorizationException":
 		return fmt.Errorf("%w: %s", fs.ErrPermission, message)
+	case "DSQuotaExceededException", "NSQuotaExceededException", "QuotaByStorageTypeExceededException":
+		return fmt.Errorf("%w: %s", syscall.EDQUOT, message)
 	case "RetriableException", "StandbyException", "SafeModeException", "ObserverRetryOnActiveException", "NotReplicatedYetException":
 		return fmt.Errorf("%w: %s", remote.ErrUnavailable, message)
 	}

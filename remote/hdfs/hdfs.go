@@ -62,19 +62,24 @@ func (s *store) Stat(ctx context.Context, path string) (remote.Info, error) {
 }
 
 func stat(c *client, name string) (remote.Info, error) {
-	found, err := c.Stat(name)
-	if err == nil {
-		return infoOf(name, found), nil
+	found, err := statFile(c, name)
+	if err != nil {
+		return remote.Info{}, err
 	}
+	return infoOf(name, found), nil
+}
+
+func statFile(c *client, name string) (fs.FileInfo, error) {
+	found, err := c.Stat(name)
 	// If a parent in the path is a file, the namenode reports "permission denied".
 	// Other stores report that the path does not exist.
 	if errors.Is(err, fs.ErrPermission) && name != "/" {
-		parent, parentErr := stat(c, path.Dir(name))
-		if errors.Is(parentErr, fs.ErrNotExist) || (parentErr == nil && parent.Kind == remote.File) {
+		parent, parentErr := statFile(c, path.Dir(name))
+		if errors.Is(parentErr, fs.ErrNotExist) || (parentErr == nil && !parent.IsDir()) {
 			err = fs.ErrNotExist
 		}
 	}
-	return remote.Info{}, err
+	return found, err
 }
 
 func infoOf(path string, found fs.FileInfo) remote.Info {

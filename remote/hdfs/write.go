@@ -24,39 +24,57 @@ const (
 )
 
 // writer writes a hidden file beside the destination, and renames it on Commit.
+// Between two writes, however far apart, the library renews the file's lease and
+// sends heartbeats through its pipeline.
 type writer struct {
 	ctx       context.Context
 	store     *store
 	path      string
-	temporary string // empty once that file is renamed or removed
+	temporary *remote.Leftover // nil once that file is renamed or removed
 	replace   bool
+	attrs     remote.Attrs
 
 	client *client // nil once the file is closed
 	file   *hdfs.FileWriter
 	err    error // why nothing more can be written
 }
 
+// Create gives the new file the permissions of the file that it replaces.
 func (s *store) Create(ctx context.Context, name string, _ int64, replace bool) (remote.Writer, error) {
-	w := &writer{ctx: ctx, store: s, path: name, replace: replace}
-	temporary := path.Join(path.Dir(name), ".ndfs-"+rand.Text()+".tmp")
-	if err := w.step(ctx, func(c *client) error { return w.checkDestination(c, "") }); err != nil {
+	w := &writer{ctx: ctx, store: s, path: name, replace: replace, temporary: &remote.Leftover{Path: name, ID: rand.Text()}}
+	if err := w.start(); err != nil {
 		return nil, s.pathError("create", name, err)
 	}
-	err := retry.Step(ctx, func(ctx context.Context) (err error) {
-		w.client, w.file, err = acquire(ctx, s.clients, func(c *client) (*hdfs.FileWriter, error) {
-			_ = c.Remove(temporary) // an earlier attempt may have made it; create reports any real problem
-			return create(c, temporary)
-		})
-		return err
-	})
-	if err != nil {
-		return nil, s.pathError("create", name, err)
-	}
-	w.temporary = temporary
 	return w, nil
 }
 
-func create(c *client, name string) (*hdfs.FileWriter, error) {
+func (w *writer) start() error {
+	var old fs.FileInfo
+	err := retry.Step(w.ctx, func(ctx context.Context) (err error) {
+		old, err = withClient(ctx, w.store.clients, func(c *client) (fs.FileInfo, error) { return w.checkDestination(c, 0) })
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := remote.RecordLeftover(w.ctx, *w.temporary); err != nil {
+		return err
+	}
+	temporary := temporaryName(*w.temporary)
+	return retry.Step(w.ctx, func(ctx context.Context) (err error) {
+		w.client, w.file, err = acquire(ctx, w.store.clients, func(c *client) (*hdfs.FileWriter, error) {
+			_ = c.Remove(temporary) // an earlier attempt may have made it; create reports any real problem
+			return create(c, temporary, old)
+		})
+		return err
+	})
+}
+
+func temporaryName(leftover remote.Leftover) string {
+	return path.Join(path.Dir(leftover.Path), ".ndfs-"+leftover.ID+".tmp")
+}
+
+func create(c *client, name string, old fs.FileInfo) (*hdfs.FileWriter, error) {
 	file, err := c.Create(name)
 	if err != nil {
 		return nil, err
@@ -65,15 +83,10 @@ func create(c *client, name string) (*hdfs.FileWriter, error) {
 	if err == nil && statusOf(found).GetEcPolicy() != nil {
 		return nil, cmp.Or(c.Remove(name), error(errErasureCoded))
 	}
+	if err == nil && old != nil && old.Mode().Perm() != found.Mode().Perm() {
+		err = c.Chmod(name, old.Mode().Perm())
+	}
 	return file, err
-}
-
-// step runs calls to the namenode that are safe to retry, with any client.
-func (w *writer) step(ctx context.Context, work func(*client) error) error {
-	return retry.Step(ctx, func(ctx context.Context) error {
-		_, err := withClient(ctx, w.store.clients, func(c *client) (struct{}, error) { return struct{}{}, work(c) })
-		return err
-	})
 }
 
 // stream runs a call on the open file. It is not retried, because only this client
@@ -84,23 +97,25 @@ func (w *writer) stream(work func(context.Context) error) error {
 	})
 }
 
-// checkDestination fails if the destination exists and may not be replaced. A file
-// with the given id is the writer's own, and is allowed.
-func (w *writer) checkDestination(c *client, id string) error {
-	switch old, err := stat(c, w.path); {
+// checkDestination returns the file that is to be replaced, if any. A file with the
+// given id is the writer's own, and is always allowed.
+func (w *writer) checkDestination(c *client, id uint64) (fs.FileInfo, error) {
+	old, err := statFile(c, w.path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil
+		return nil, nil
 	case err != nil:
-		return err
-	case old.Kind == remote.File && idOf(old) == id:
-		return nil
+		return nil, err
+	case statusOf(old).GetFileId() == id:
 	case !w.replace:
-		return fs.ErrExist
-	case old.Kind == remote.Dir:
-		return classifiedError{syscall.EISDIR}
+		return nil, fs.ErrExist
+	case old.IsDir():
+		return nil, classifiedError{syscall.EISDIR}
 	}
-	return nil
+	return old, nil
 }
+
+func (w *writer) SetAttrs(attrs remote.Attrs) { w.attrs = attrs }
 
 func (w *writer) Write(p []byte) (written int, _ error) {
 	for piece := range slices.Chunk(p, pieceSize) {
@@ -123,12 +138,13 @@ func (w *writer) Commit() error {
 	if w.err != nil {
 		return w.err
 	}
-	w.err, w.temporary = fs.ErrClosed, ""
+	w.err, w.temporary = fs.ErrClosed, nil
 	return nil
 }
 
 func (w *writer) publish() error {
-	var id string
+	temporary := temporaryName(*w.temporary)
+	var written inode
 	err := w.stream(func(ctx context.Context) error {
 		err := w.file.Close()
 		for ; hdfs.IsErrReplicating(err) && ctx.Err() == nil; err = w.file.Close() {
@@ -137,8 +153,7 @@ func (w *writer) publish() error {
 		if err != nil {
 			return err
 		}
-		written, err := stat(w.client, w.temporary)
-		id = idOf(written)
+		written, err = inodeAt(w.client, temporary)
 		return err
 	})
 	if err != nil {
@@ -146,22 +161,18 @@ func (w *writer) publish() error {
 	}
 	w.store.clients.release(w.client, nil)
 	w.client = nil
-	return w.step(w.ctx, func(c *client) error { return w.rename(c, id) })
-}
-
-// rename moves the file to its destination. It also succeeds if an earlier attempt
-// did so and its reply was lost.
-func (w *writer) rename(c *client, id string) error {
-	if err := w.checkDestination(c, id); err != nil {
-		return err
-	}
-	err := c.Rename(w.temporary, w.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if found, statErr := stat(c, w.path); statErr == nil && idOf(found) == id {
-			return nil
+	if attrs := w.attrs; attrs != (remote.Attrs{}) {
+		if err := w.store.step(w.ctx, func(c *client) error { return setAttrs(c, temporary, attrs) }); err != nil {
+			return err
 		}
 	}
-	return err
+	return w.store.step(w.ctx, func(c *client) error {
+		old, err := w.checkDestination(c, written.id)
+		if err != nil || (old != nil && statusOf(old).GetFileId() == written.id) {
+			return err // nil if an earlier attempt took effect, and its reply was lost
+		}
+		return c.Rename(temporary, w.path)
+	})
 }
 
 func (w *writer) Abort() error {
@@ -171,14 +182,12 @@ func (w *writer) Abort() error {
 		_ = w.file.Abandon() // only stops its goroutines, since the sockets are closed
 		w.client = nil
 	}
-	temporary := w.temporary
-	if temporary == "" {
+	if w.temporary == nil {
 		return nil
 	}
-	err := w.step(context.WithoutCancel(w.ctx), func(c *client) error { return c.Remove(temporary) })
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return w.store.pathError("remove", temporary, err)
+	if err := w.store.Discard(context.WithoutCancel(w.ctx), *w.temporary); err != nil {
+		return err
 	}
-	w.temporary = ""
+	w.temporary = nil
 	return nil
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,7 +24,10 @@ const flushBytes = 8 << 20
 // allows it, the file has no name until Commit, so that even a killed process
 // leaves nothing behind. The new file gets the permissions of the file that it
 // replaces. A symbolic link is itself replaced, because others may use its target.
-func (Store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
+func (s Store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
+	if err := s.checkEntry(path); err != nil {
+		return nil, pathError("create", path, err)
+	}
 	w := &writer{ctx: ctx, path: path, replace: replace}
 	if err := w.start(size, w.openUnnamed); err != nil {
 		return nil, err
@@ -35,6 +39,7 @@ type writer struct {
 	ctx     context.Context
 	path    string
 	replace bool
+	attrs   remote.Attrs
 
 	file             *os.File // nil once committed or aborted
 	temporary        string   // the file's temporary name, if it has one
@@ -48,20 +53,20 @@ func (w *writer) start(size int64, open func(fs.FileMode) error) error {
 	}
 	old, err := w.checkDestination()
 	if err != nil {
-		return w.pathError("create", err)
+		return pathError("create", w.path, err)
 	}
 	mode := fs.FileMode(0o666)
 	if old != nil {
 		mode = old.Mode().Perm()
 	}
 	if err := open(mode); err != nil {
-		return w.pathError("create", err)
+		return pathError("create", w.path, err)
 	}
 	if old != nil {
 		_ = w.file.Chmod(mode) // undoes the umask; some file systems have no modes
 	}
 	if err := w.reserve(size); err != nil {
-		return errors.Join(w.pathError("create", err), w.Abort())
+		return errors.Join(pathError("create", w.path, err), w.Abort())
 	}
 	return nil
 }
@@ -102,7 +107,10 @@ func (w *writer) openUnnamed(mode fs.FileMode) error {
 }
 
 func (w *writer) openNamed(mode fs.FileMode) error {
-	name := w.temporaryName()
+	name, err := w.newTemporaryName()
+	if err != nil {
+		return err
+	}
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err == nil {
 		w.file, w.temporary = file, name
@@ -110,8 +118,13 @@ func (w *writer) openNamed(mode fs.FileMode) error {
 	return err
 }
 
-func (w *writer) temporaryName() string {
-	return filepath.Join(filepath.Dir(w.path), ".ndfs-"+rand.Text()+".tmp")
+func (w *writer) newTemporaryName() (string, error) {
+	leftover := remote.Leftover{Path: w.path, ID: rand.Text()}
+	return temporaryName(leftover), remote.RecordLeftover(w.ctx, leftover)
+}
+
+func temporaryName(leftover remote.Leftover) string {
+	return filepath.Join(filepath.Dir(leftover.Path), ".ndfs-"+leftover.ID+".tmp")
 }
 
 func procPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
@@ -129,7 +142,7 @@ func (w *writer) reserve(size int64) error {
 func (w *writer) checkWritable() error {
 	switch {
 	case w.file == nil:
-		return w.pathError("write", fs.ErrClosed)
+		return pathError("write", w.path, fs.ErrClosed)
 	case w.failed != nil:
 		return w.failed
 	}
@@ -142,7 +155,7 @@ func (w *writer) Write(p []byte) (int, error) {
 	}
 	n, err := w.file.Write(p)
 	if err != nil {
-		w.failed = w.pathError("write", err)
+		w.failed = pathError("write", w.path, err)
 		return n, w.failed
 	}
 	if w.written += int64(n); w.written-w.flushed >= flushBytes {
@@ -153,13 +166,16 @@ func (w *writer) Write(p []byte) (int, error) {
 	return n, nil
 }
 
+// SetAttrs implements remote.AttrWriter.
+func (w *writer) SetAttrs(attrs remote.Attrs) { w.attrs = attrs }
+
 func (w *writer) Commit() error {
 	if err := w.finish(); err != nil {
 		return errors.Join(err, w.Abort())
 	}
 	_ = w.file.Close() // already synced
 	w.file = nil
-	if err := syncDir(filepath.Dir(w.path)); err != nil {
+	if err := syncPath(filepath.Dir(w.path)); err != nil {
 		return fmt.Errorf("%s is whole, but may not survive a crash: %w", w.path, err)
 	}
 	return nil
@@ -170,14 +186,18 @@ func (w *writer) finish() error {
 		return err
 	}
 	_ = w.file.Truncate(w.written) // frees space that was reserved but not used
+	// Some file systems, such as FAT, refuse a mode that they cannot keep.
+	if err := setAttrs(cmp.Or(w.temporary, procPath(w.file)), w.attrs, 0); err != nil && !errors.Is(err, unix.EPERM) {
+		return pathError("change", w.path, err)
+	}
 	if err := w.file.Sync(); err != nil {
-		return w.pathError("sync", err)
+		return pathError("sync", w.path, err)
 	}
 	if err := w.checkWritable(); err != nil { // the caller may have cancelled during a long sync
 		return err
 	}
 	if err := w.publish(); err != nil {
-		return w.pathError("create", err)
+		return pathError("create", w.path, err)
 	}
 	w.temporary = ""
 	return nil
@@ -190,7 +210,10 @@ func (w *writer) publish() error {
 			return err
 		}
 		// Only rename can replace a file, and it needs a name for the source.
-		name := w.temporaryName()
+		name, err := w.newTemporaryName()
+		if err != nil {
+			return err
+		}
 		if err := w.link(name); err != nil {
 			return err
 		}
@@ -222,20 +245,6 @@ func renameExclusively(from, to string) error {
 	return nil
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil // a directory that is writable but not readable cannot be synced
-	} else if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.Sync(); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}
-
 func (w *writer) Abort() error {
 	if w.file == nil {
 		return nil
@@ -246,13 +255,4 @@ func (w *writer) Abort() error {
 		return nil
 	}
 	return os.Remove(w.temporary)
-}
-
-// pathError returns err with the destination's path in place of any temporary
-// name.
-func (w *writer) pathError(op string, err error) error {
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	return &fs.PathError{Op: op, Path: w.path, Err: err}
 }

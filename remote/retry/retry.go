@@ -49,6 +49,7 @@ type Event struct {
 }
 
 // Wrap returns a store that retries the calls of inner. Closing it closes inner.
+// The result is always a [remote.Editor]. If inner is none, each edit fails with EROFS.
 func Wrap(inner remote.Store, opts Options) remote.Store {
 	if opts.Timeout <= 0 {
 		opts.Timeout = defaultTimeout
@@ -110,11 +111,4 @@ func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.Re
 		return nil, err
 	}
 	return r, nil
-}
-
-// Create does no retrying itself, and only passes the options to the store's
-// steps. Only the store holds the bytes to send again, and knows which of its
-// requests are safe to repeat.
-func (s *store) Create(ctx context.Context, path string, size int64, replace bool) (remote.Writer, error) {
-	return s.Store.Create(context.WithValue(ctx, scopeKey{}, scope{opts: s.opts, op: "write"}), path, size, replace)
 }

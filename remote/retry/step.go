@@ -10,11 +10,11 @@ type scopeKey struct{}
 type scope struct {
 	opts    Options
 	op      string
-	attempt *attempt // nil in a Writer, outside its steps
+	attempt *attempt // nil in a Writer or an edit, outside its steps
 }
 
-// Step runs one repeatable request of a Stat, a List or a Writer, with its own
-// attempts and timeout. If the store is not wrapped, it runs the request once.
+// Step runs one repeatable request of a Stat, a List, a Writer or an edit, with its
+// own attempts and timeout. If the store is not wrapped, it runs the request once.
 func Step(ctx context.Context, request func(context.Context) error) error {
 	return step(ctx, false, request)
 }
