@@ -247,7 +247,7 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 // it never becomes the label of a metric.
 func checkRequest(r *wire.Request) error {
 	switch r.Op {
-	case wire.OpLoad, wire.OpShare, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse:
+	case wire.OpLoad, wire.OpShare, wire.OpChoose, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse:
 	default:
 		return fmt.Errorf("unknown request %q", r.Op)
 	}
@@ -269,6 +269,8 @@ func (s *Server) answer(ctx context.Context, session *session) error {
 		return session.send(wire.Event{Done: true, Status: status})
 	case wire.OpLoad, wire.OpShare:
 		return s.withSelection(ctx, session, func(selection *tree.Selection) error { return session.deliver(ctx, selection) })
+	case wire.OpChoose:
+		return s.withSelection(ctx, session, func(selection *tree.Selection) error { return session.deliverChosen(ctx, selection) })
 	}
 	return s.useGPU(ctx, session)
 }

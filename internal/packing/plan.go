@@ -34,6 +34,9 @@ func NewPlan(selection *tree.Selection) *Plan {
 		dtype, shape := t.View.Array()
 		p.Tensors[i] = wire.Tensor{Name: []byte(t.Name), DType: dtype.String(), Shape: append([]int64{}, shape...)}
 		p.Tensors[i].Strings = t.View.DType().Kind() == format.KindString
+		if t.View.DType().Kind() == format.KindPacked {
+			p.Tensors[i].PackedShape = append([]int64{}, t.View.Shape()...)
+		}
 		if q := t.View.Quantization(); q != nil {
 			p.Tensors[i].Quantization = q.Scheme
 		}

@@ -8,6 +8,8 @@
 //	load     a listing; calls to copy ranges of the files that are passed, which
 //	         the client answers once it has copied them; done
 //	share    files to map; then as load, for the tensors that are not in them
+//	choose   a call with a listing, which the client answers with a Choice; then as
+//	         load, for the views that it chose
 //	attach   a listing, with the GPU allocation, which stays on the device for as
 //	         long as the connection is open
 //	stage    progress; done, with the copy
@@ -35,6 +37,7 @@ const Version = 1
 const (
 	OpLoad    = "load"
 	OpShare   = "share"
+	OpChoose  = "choose"
 	OpAttach  = "attach"
 	OpStage   = "stage"
 	OpUnstage = "unstage"
@@ -128,6 +131,18 @@ type Tensor struct {
 	Quantization string `json:"quantization,omitempty"`
 	// Strings is true if the elements are characters, and the last axis runs along a string.
 	Strings bool `json:"strings,omitempty"`
+	// PackedShape counts the elements, if Shape counts the bytes that they are packed into.
+	PackedShape []int64 `json:"packed_shape,omitzero"`
+}
+
+// Choice is the views that a client wants of the tensors in a listing.
+type Choice struct {
+	Views []struct {
+		// Tensor is a position in the listing.
+		Tensor int `json:"tensor"`
+		// Ops are slices and casts, each without its "@".
+		Ops []string `json:"ops"`
+	} `json:"views"`
 }
 
 // Progress counts the bytes of an upload, or of the comparison after it.

@@ -1,10 +1,11 @@
 """Turns tensors in memory into the arrays of a framework."""
 
+import contextlib
 import dataclasses
 import importlib
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy
@@ -14,7 +15,7 @@ from . import _dlpack
 from ._cuda import Device, DeviceMemory
 from ._dtypes import DType
 from ._errors import Error
-from ._memory import allocate, lies_in_shared_memory, read_fully
+from ._memory import Source, allocate, lies_in_shared_memory
 
 
 @dataclasses.dataclass
@@ -37,12 +38,13 @@ class Tensor:
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.size
 
-    def fill(self, at: int, descriptor: int, offset: int, length: int) -> None:
-        assert self.memory is not None and 0 <= at <= self.size - length
+    def fill(self, at: int, source: Source) -> None:
+        """Copy whole elements to the byte `at`. Several threads may each fill a part."""
+        assert self.memory is not None and 0 <= at <= self.size - source.left
         if isinstance(self.memory, DeviceMemory):
-            self.memory.fill(at, descriptor, offset, length)
+            self.memory.fill(at, source)
         else:
-            read_fully(descriptor, offset, self.memory[at : at + length])
+            source.read(self.memory[at : at + source.left])
 
 
 def give_memory(tensors: list[Tensor], device: Device | None) -> None:
@@ -112,6 +114,14 @@ class Framework:
             raise Error(
                 "torch cannot use a GPU here: it was built without CUDA, or finds no driver or device"
             )
+
+    @contextlib.contextmanager
+    def device(self, ordinal: int | None) -> Iterator[Device | None]:
+        """Open a GPU for one call, or give None for the CPU."""
+        gpu = None if ordinal is None else Device(ordinal)
+        yield gpu
+        if gpu:
+            gpu.synchronize()
 
     def array(self, tensor: Tensor, writable: bool) -> Any:
         dtype = tensor.dtype.carrier if self.torch else tensor.dtype

@@ -12,7 +12,7 @@ import numpy
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._memory import mark_shared, read_fully, when_collected
+from ._memory import Source, mark_shared, when_collected
 
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 _POSIX_DESCRIPTOR = 1
@@ -131,12 +131,13 @@ class DeviceMemory:
     def __init__(self, device: Device, address: int) -> None:
         self.device, self.address = device, address
 
-    def fill(self, at: int, descriptor: int, offset: int, length: int) -> None:
-        """Copy a range of a file here. It has arrived once the device is synchronized."""
+    def fill(self, at: int, source: Source) -> None:
+        """Copy bytes here. It has arrived once the device is synchronized."""
+        length = source.left
         buffer = numpy.empty(min(length, _COPY_BYTES), numpy.uint8)
         for done in range(0, length, _COPY_BYTES):
             piece = buffer[: length - done]
-            read_fully(descriptor, offset + done, piece)
+            source.read(piece)
             target = c_uint64(self.address + at + done)
             self.device.run("cuMemcpyHtoD_v2", target, c_void_p(piece.ctypes.data), c_size_t(piece.size))
 

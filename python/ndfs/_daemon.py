@@ -1,7 +1,6 @@
 """Gets tensors from the daemon: as mappings, as copies, or as GPU memory."""
 
 import base64
-import bisect
 import contextlib
 from typing import Any
 
@@ -9,22 +8,22 @@ import numpy
 from numpy.typing import NDArray
 
 from ._arrays import Tensor, give_memory
+from ._copying import Copying
 from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
 from ._losses import Losses
 from ._memory import NOTHING, map_file
-from ._wire import VERSION, Connection, Message
-from ._workers import copiers
+from ._wire import VERSION, Connection
 
 
-def _ask(connection: Connection, op: str, path: bytes, names: list[str] | None, **more: object) -> None:
+def ask(connection: Connection, op: str, path: bytes, names: list[str] | None, **more: object) -> None:
     connection.send(
         {"version": VERSION, "op": op, "path": base64.b64encode(path).decode(), "names": names, **more}
     )
 
 
-def _describe(entry: dict[str, Any]) -> Tensor:
+def describe(entry: dict[str, Any]) -> Tensor:
     if entry["dtype"] not in DTYPES:
         raise Error(f"this client is older than the daemon, and does not know the type {entry['dtype']}")
     name = base64.b64decode(entry["name"]).decode(errors="surrogateescape")
@@ -33,7 +32,7 @@ def _describe(entry: dict[str, Any]) -> Tensor:
 
 
 def _tensors_of(listing: dict[str, Any], losses: Losses) -> list[Tensor]:
-    tensors = [_describe(entry) for entry in listing["tensors"]]
+    tensors = [describe(entry) for entry in listing["tensors"]]
     losses.check(listing, [tensor.name for tensor in tensors])
     return tensors
 
@@ -43,7 +42,7 @@ def attach(
 ) -> tuple[bool, list[Tensor]]:
     """Map the daemon's copy on a GPU. The connection is the lease, and closes with the mapping."""
     try:
-        _ask(connection, "attach", path, names, device=device.uuid)
+        ask(connection, "attach", path, names, device=device.uuid)
         with connection.receive() as message:
             listing = message.body["listing"]
             tensors = _tensors_of(listing, losses)
@@ -69,7 +68,7 @@ def read(
 ) -> tuple[bool, list[Tensor]]:
     """Map what is to be shared and can be, and copy the rest."""
     with contextlib.closing(connection):
-        _ask(connection, "share" if share else "load", path, names, strings=strings)
+        ask(connection, "share" if share else "load", path, names, strings=strings)
         listing, mappings = _receive_listing(connection, copy_on_write)
         tensors = _tensors_of(listing, losses)
         copied: list[tuple[int, Tensor]] = []
@@ -84,7 +83,7 @@ def read(
             else:
                 copied.append((entry["at"], tensor))
         give_memory([tensor for _, tensor in copied], device)
-        _Copying(connection, {at: tensor for at, tensor in copied if tensor.size > 0}).run()
+        Copying(connection, {at: tensor for at, tensor in copied if tensor.size > 0}).run()
         return listing["named"], tensors
 
 
@@ -96,33 +95,3 @@ def _receive_listing(connection: Connection, copy_on_write: bool) -> tuple[Any, 
                 return message.body["listing"], mappings
             for descriptor, (start, end) in zip(message.descriptors, message.body["map"], strict=True):
                 mappings.append(map_file(descriptor, start, end, copy_on_write))
-
-
-class _Copying:
-    """Copies the ranges that the daemon offers, side by side, while it fetches the next."""
-
-    def __init__(self, connection: Connection, tensors: dict[int, Tensor]) -> None:
-        self._connection, self._tensors, self._starts = connection, tensors, sorted(tensors)
-        self._failures: list[BaseException] = []
-
-    def run(self) -> None:
-        # The threads end first, and then the messages that none of them took up are closed.
-        with contextlib.ExitStack() as messages, copiers() as pool:
-            try:
-                while not (message := messages.enter_context(self._connection.receive())).body.get("done"):
-                    pool.submit(self._copy, message)
-            except Error:
-                if self._failures:
-                    raise self._failures.pop(0) from None
-                raise
-
-    def _copy(self, message: Message) -> None:
-        try:
-            with message:
-                for file, offset, length, at in message.body.pop("copy"):
-                    start = self._starts[bisect.bisect(self._starts, at) - 1]
-                    self._tensors[start].fill(at - start, message.descriptors[file], offset, length)
-            self._connection.send({}, message.call)
-        except BaseException as error:
-            self._failures.append(error)
-            self._connection.hang_up()

@@ -1,5 +1,6 @@
 """Memory that holds tensors. Each piece is given back when its last array is collected."""
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -115,10 +116,26 @@ NOTHING = numpy.zeros(16, numpy.uint8)
 mark_shared(NOTHING, NOTHING.ctypes.data, NOTHING.size, lambda: None)
 
 
-def read_fully(descriptor: int, offset: int, into: NDArray[Any]) -> None:
-    rest = into.data
-    while rest:
-        count = os.preadv(descriptor, [rest], offset)
-        if count == 0:
-            raise Error("the source was truncated while it was read")
-        rest, offset = rest[count:], offset + count
+class Source:
+    """Bytes that lie in ranges of open files, to be read once and in order."""
+
+    def __init__(self, *ranges: tuple[int, int, int]) -> None:
+        """Each range is a descriptor, an offset and a length."""
+        self._ranges = collections.deque(ranges)
+        self.left = sum(length for _, _, length in ranges)
+
+    def add(self, descriptor: int, offset: int, length: int) -> None:
+        self._ranges.append((descriptor, offset, length))
+        self.left += length
+
+    def read(self, into: NDArray[numpy.uint8]) -> None:
+        """Fill an array, which is no longer than what is left."""
+        rest = into.data
+        while rest:
+            descriptor, offset, length = self._ranges.popleft()
+            count = os.preadv(descriptor, [rest[:length]], offset)
+            if count == 0:
+                raise Error("the source was truncated while it was read")
+            if count < length:
+                self._ranges.appendleft((descriptor, offset + count, length - count))
+            rest, self.left = rest[count:], self.left - count

@@ -18,6 +18,7 @@ from ._cuda import Device
 from ._dtypes import DTYPES
 from ._errors import Error
 from ._losses import Losses
+from ._memory import Source
 from ._workers import copiers
 
 _NPY_PREAMBLE = struct.Struct("<8xH")
@@ -30,7 +31,7 @@ def read(
 ) -> tuple[bool, list[Tensor]]:
     parent, file = os.path.split(path)
     if os.path.isfile(parent):
-        path = f"{_directory_of(parent)}/{file}"
+        path = f"{directory_of(parent)}/{file}"
     if not os.path.exists(path):
         raise Error(errno.ENOENT, f"{path} does not exist: `ndfs cat` of it says why")
     if "user.ndfs.dtype" in os.listxattr(path):
@@ -38,10 +39,10 @@ def read(
             raise Error(f"{path} is one tensor, and names select from a container")
         path, file = os.path.split(os.path.realpath(path))
         names = [file.rpartition(".")[0]]
-    return _Container(_directory_of(path)).read(names, device, losses, strings)
+    return Container(directory_of(path)).read(names, device, losses, strings)
 
 
-def _directory_of(path: str) -> str:
+def directory_of(path: str) -> str:
     """Return the directory of tensors that a plain file, a folder or a container stands for."""
     if not os.path.isdir(path):
         beside = f"{os.path.realpath(path)}.d"
@@ -85,14 +86,14 @@ def _listing_of(index: dict[str, Any], names: list[str] | None, strings: bool) -
     return {"skipped": [], "warnings": warnings, "tensors": chosen}
 
 
-class _Container:
+class Container:
     def __init__(self, path: str) -> None:
         self._path = path
 
     def read(
         self, names: list[str] | None, device: Device | None, losses: Losses, strings: bool
     ) -> tuple[bool, list[Tensor]]:
-        version, index = self._index()
+        version, index = self.index()
         try:
             listing = _listing_of(index, names, strings)
         except KeyError as missing:
@@ -112,16 +113,16 @@ class _Container:
                 )
             tensors = [job.result() for job in jobs]
         # Each file was opened at the version of its moment, and a new version has new inodes.
-        if self._index()[0] != version:
+        if self.index()[0] != version:
             raise Error(errno.ESTALE, f"{self._path}: {_REPLACED}")
         return index["named"], tensors
 
-    def _index(self) -> tuple[int, Any]:
+    def index(self) -> tuple[int, Any]:
         try:
             with open(f"{self._path}/.ndfs/index.json", "rb") as file:
                 version, index = os.fstat(file.fileno()).st_ino, json.load(file)
         except OSError as error:
-            raise self._explained(error, "it is not a container") from error
+            raise self.explained(error, "it is not a container") from error
         if "records" in index:
             raise Error(f"{self._path} holds records, not tensors")
         return version, index
@@ -140,14 +141,14 @@ class _Container:
                 tensor = Tensor(stored_name, DTYPES[type_name], shape, same_as, strings=strings)
                 if same_as is None:
                     give_memory([tensor], device)
-                    tensor.fill(0, file.fileno(), file.tell(), tensor.size)
+                    tensor.fill(0, Source((file.fileno(), file.tell(), tensor.size)))
                 return tensor
         except Error:
             raise
         except OSError as error:
-            raise self._explained(error, f"there is no view {name!r}: `ndfs cat` of it says why") from error
+            raise self.explained(error, f"there is no view {name!r}: `ndfs cat` of it says why") from error
 
-    def _explained(self, error: OSError, if_missing: str) -> Error:
+    def explained(self, error: OSError, if_missing: str) -> Error:
         try:
             with open(f"{self._path}/.ndfs/error", errors="replace") as file:
                 return Error(errno.EIO, f"{self._path}: {file.read().strip()}")

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from . import _daemon, _mount
 from ._arrays import Framework, Tensor
-from ._cuda import Device
 from ._errors import Error
 from ._losses import Losses
 from ._wire import Connection
@@ -75,26 +74,24 @@ def _read(
 ) -> Any:
     path, ordinal, wanted = os.fsdecode(path), _ordinal(device), _listed(names)
     maker = Framework(framework, on_gpu=ordinal is not None)
-    gpu = None if ordinal is None else Device(ordinal)
-    connection, within = (Connection(os.fsdecode(socket)), os.fsencode(path)) if socket else _connect(path)
     losses = Losses(path, strict)
-    if connection is None:
-        named, tensors = _mount.read(path, wanted, gpu, losses, maker.has_strings)
-    elif gpu and share:
-        named, tensors = _daemon.attach(connection, within, wanted, gpu, losses)
-    else:
-        named, tensors = _daemon.read(
-            connection,
-            within,
-            wanted,
-            gpu,
-            losses,
-            share=share,
-            copy_on_write=bool(maker.torch),
-            strings=maker.has_strings,
-        )
-    if gpu:
-        gpu.synchronize()
+    with maker.device(ordinal) as gpu:
+        connection, within = connect(path, socket)
+        if connection is None:
+            named, tensors = _mount.read(path, wanted, gpu, losses, maker.has_strings)
+        elif gpu and share:
+            named, tensors = _daemon.attach(connection, within, wanted, gpu, losses)
+        else:
+            named, tensors = _daemon.read(
+                connection,
+                within,
+                wanted,
+                gpu,
+                losses,
+                share=share,
+                copy_on_write=bool(maker.torch),
+                strings=maker.has_strings,
+            )
     arrays: list[Any] = []
     for tensor in tensors:
         arrays.append(maker.array(tensor, not share) if tensor.same_as is None else arrays[tensor.same_as])
@@ -121,6 +118,11 @@ def _listed(names: Iterable[str] | None) -> list[str] | None:
     if isinstance(names, str) or not all(isinstance(name, str) for name in listed or ()):
         raise TypeError(f"names is a list of strings, not {names!r}")
     return listed
+
+
+def connect(path: str, socket: Path | None) -> tuple[Connection | None, bytes]:
+    """Return a connection to the daemon that serves a path, if it can be reached, and its name there."""
+    return (Connection(os.fsdecode(socket)), os.fsencode(path)) if socket else _connect(path)
 
 
 def _connect(path: str) -> tuple[Connection | None, bytes]:
