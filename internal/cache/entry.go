@@ -2,14 +2,12 @@ package cache
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +42,10 @@ func openEntry(s *space, key string, size int64, report func(error)) (*entry, er
 	if e.mapping, err = mmapio.Map(e.file, size); err != nil {
 		return nil, err
 	}
-	e.trust = trust{report: report, trusted: make([]atomic.Uint64, e.segments()), checked: make(blockSet)}
+	e.trust = trust{
+		report: report, checked: make(blockSet),
+		trusted: make([]atomic.Uint64, e.segments()), generations: make([]atomic.Uint32, e.segments()),
+	}
 	return e, nil
 }
 
@@ -117,7 +118,7 @@ func (e *entry) reserve(blocks span) error {
 	segments := blocks.segments()
 	return e.space.reserve(e.file, n, func() error {
 		// The stamp comes first: only stamped segments are ever evicted.
-		if err := e.touch(blocks); err != nil {
+		if err := e.markWritten(segments); err != nil {
 			return err
 		}
 		if err := allocate(e.file, e.sumAt(segments.first*segmentBlocks), segments.len()*segmentBlocks*sumBytes); err != nil {
@@ -125,25 +126,6 @@ func (e *entry) reserve(blocks span) error {
 		}
 		return allocate(e.file, off, n)
 	})
-}
-
-// touch marks blocks as just used.
-func (e *entry) touch(blocks span) error {
-	segments, now := blocks.segments(), uint64(time.Now().UnixNano())
-	stamps := make([]byte, 0, segments.len()*stampBytes)
-	for range segments.len() {
-		stamps = binary.LittleEndian.AppendUint64(stamps, now)
-	}
-	return e.write(stamps, e.stampAt(segments.first))
-}
-
-// touchIfIdle is touch for a reader, who must not queue behind writers: only
-// the order of eviction depends on it.
-func (e *entry) touchIfIdle(blocks span) {
-	if e.writing.TryLock() {
-		defer e.writing.Unlock()
-		_ = e.touch(blocks)
-	}
 }
 
 func (e *entry) write(data []byte, off int64) error {

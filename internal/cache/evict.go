@@ -2,7 +2,6 @@ package cache
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -71,10 +70,10 @@ func (e *stored) appendVictims(victims []victim, hasHoles bool) []victim {
 		return victims
 	}
 	defer file.Close()
-	stamps := make([]byte, e.layout.segments()*stampBytes)
-	_, _ = file.ReadAt(stamps, e.layout.stampAt(0)) // a short file has no stamps
+	table := make(stamps, e.layout.segments()*stampBytes)
+	_, _ = file.ReadAt(table, e.layout.stampAt(0)) // a short file has no stamps
 	for segment := range e.layout.segments() {
-		if stamp := int64(binary.LittleEndian.Uint64(stamps[segment*stampBytes:])); stamp != 0 && hasHoles {
+		if stamp := int64(table.at(segment)); stamp != 0 && hasHoles {
 			victims = append(victims, victim{e, segment, stamp})
 			e.left++
 		}

@@ -23,7 +23,7 @@ const (
 // layout gives the offsets within the file of an object of this size:
 //
 //	data    the object's bytes, at their own offsets
-//	stamps  for each segment, when it was last used; 0 if it takes no space
+//	stamps  for each segment, when it was last used (see stamps.go); 0 if it takes no space
 //	sums    for each block, its checksum; 0 if it is absent
 //	note    one checksummed blob, such as the object's parsed index
 //

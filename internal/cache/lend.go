@@ -102,9 +102,7 @@ func (r *read) findOnDisk() {
 		clear(r.onDisk)
 		return
 	}
-	if r.onDisk = e.check(r.blocks, r.onDisk); len(r.onDisk) > 0 {
-		e.touchIfIdle(r.blocks)
-	}
+	r.onDisk = e.check(r.blocks, r.onDisk)
 }
 
 // fetchRest fetches the blocks that are nowhere, and waits until the buffers have

@@ -86,7 +86,6 @@ func (f *File) requireOnDisk(ctx context.Context, blocks span) error {
 	defer r.end() //nolint:errcheck // never fails
 	if r.onDisk = f.entry().check(blocks, blocks.set()); r.onDisk.covers(blocks) {
 		f.cache.hits.Add(1)
-		f.entry().touchIfIdle(blocks)
 		return nil
 	}
 	err := r.fetchRest(ctx)

@@ -20,10 +20,13 @@ const syncDelay = time.Second
 // A disk can lose a write that seemed to succeed. The block is then right for as long
 // as its pages stay in memory, and zeros afterwards. Only a sync reports that. So a
 // block is checked at each read, until a sync has succeeded after a check.
+// That starts again whenever any process writes to its segment.
 type trust struct {
 	report func(error)
 	// trusted has a bit for each block.
 	trusted []atomic.Uint64
+	// generations has, for each segment, the one that all that is known of it refers to.
+	generations []atomic.Uint32
 	// syncing is held during a sync, since only one of two would see a failure. It is
 	// taken before mu.
 	syncing sync.Mutex
@@ -41,13 +44,28 @@ func (t *trust) revoke(blocks span) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for segment, part := range blocks.bySegment() {
-		t.trusted[segment].And(^uint64(part))
-		t.checked.remove(segment, part)
-		if t.synced != nil {
-			t.synced.remove(segment, part)
-		}
+		t.forget(segment, part)
 	}
 	return t.failure
+}
+
+// observe forgets a segment whose stamp shows a write since the last look.
+func (t *trust) observe(segment int64, generation uint32) {
+	if t.generations[segment].Load() == generation {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forget(segment, ^mask(0))
+	t.generations[segment].Store(generation) // last, since it is read without the lock
+}
+
+func (t *trust) forget(segment int64, blocks mask) {
+	t.trusted[segment].And(^uint64(blocks))
+	t.checked.remove(segment, blocks)
+	if t.synced != nil {
+		t.synced.remove(segment, blocks)
+	}
 }
 
 func (t *trust) covers(blocks span) bool {
@@ -59,15 +77,28 @@ func (t *trust) covers(blocks span) bool {
 	return true
 }
 
-// check returns those of the wanted blocks that are present and sound. They lie
-// within blocks that the caller holds. A damaged block is marked absent.
+// check returns those of the wanted blocks that are present and sound, and marks them
+// as used. They lie within blocks that the caller holds. A damaged block is marked absent.
 func (e *entry) check(within span, wanted blockSet) blockSet {
 	table, _ := e.readSums(within) // then none counts as present
 	sound := table.present(within.first)
-	checked := make(blockSet)
 	for segment := range within.bySegment() {
 		sound.remove(segment, ^wanted[segment])
-		checked.add(segment, sound[segment]&^mask(e.trust.trusted[segment].Load()))
+	}
+	if len(sound) == 0 {
+		return sound
+	}
+	// Writers set a stamp before the sums, so it is read after them.
+	segments := within.segments()
+	stamped, err := e.readStamps(segments)
+	if err != nil {
+		return make(blockSet)
+	}
+	checked := make(blockSet)
+	for segment, part := range sound {
+		e.trust.observe(segment, stamped.generation(segment-segments.first))
+		e.markRead(segment, stamped.at(segment-segments.first))
+		checked.add(segment, part&^mask(e.trust.trusted[segment].Load()))
 	}
 	if len(checked) == 0 {
 		return sound

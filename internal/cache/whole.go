@@ -70,7 +70,6 @@ func (f *File) requireWhole(ctx context.Context, blocks span) error {
 			return err
 		}
 	}
-	f.entry().touchIfIdle(blocks)
 	return nil
 }
 
