@@ -11,7 +11,8 @@ type Range struct{ Offset, Length int64 }
 
 func (r Range) end() int64 { return r.Offset + r.Length }
 
-// Files is the stored bytes of a container. No method waits for a fetch.
+// Files is the stored bytes of a container. No method waits for a fetch. WillNeed and
+// MayNeed may open files, so they are called with no lock held.
 type Files interface {
 	// WillNeed has a range fetched for a reader who is coming.
 	WillNeed(r Range)
@@ -31,6 +32,23 @@ type Container struct {
 
 	mu   sync.Mutex
 	load load
+	// pending is what the holder of mu will announce.
+	pending announcements
+}
+
+// announcements are calls of Files that wait until the locks are released.
+type announcements struct {
+	files       Files
+	soon, later []Range
+}
+
+func (a announcements) send() {
+	for _, r := range a.soon {
+		a.files.WillNeed(r)
+	}
+	for _, r := range a.later {
+		a.files.MayNeed(r)
+	}
 }
 
 // load is what has been read since the last long pause.
@@ -63,21 +81,20 @@ func (c *Container) OpenTensor(tensor Range, w *Window) {
 	c.Open(tensor)
 	// A cast or a header makes the file's size differ from the stored one.
 	scale := float64(tensor.Length) / float64(max(w.extent.Length, 1))
-	w.guide = func(r read) int64 {
+	w.guide = func(r read) (int64, announcements) {
 		c.lock()
-		defer c.mu.Unlock()
 		c.follow(tensor.Offset+int64(float64(r.off)*scale), int64(float64(r.n)*scale), 0)
-		return w.extent.Length
+		return w.extent.Length, c.unlock()
 	}
 }
 
 // Open notes that a program wants a tensor, or a group of records.
 func (c *Container) Open(tensor Range) {
 	c.lock()
-	defer c.mu.Unlock()
 	c.follow(tensor.Offset, 0, 0)
 	c.count(tensor)
 	c.follow(tensor.Offset, 0, 0)
+	c.unlock().send()
 }
 
 // lock takes c.mu, and forgets a load that has ended.
@@ -87,6 +104,14 @@ func (c *Container) lock() {
 		c.load = load{tensors: make(map[int64]struct{}), partial: make(map[int64]int64), started: make(map[int64]struct{})}
 	}
 	c.load.lastRead = time.Now()
+}
+
+// unlock releases c.mu, and returns what the caller must send.
+func (c *Container) unlock() announcements {
+	defer c.mu.Unlock()
+	pending := c.pending
+	pending.files, c.pending = c.files, announcements{}
+	return pending
 }
 
 func (c *Container) count(tensor Range) {
@@ -114,13 +139,13 @@ func (c *Container) follow(off, n, unasked int64) {
 	case len(l.tensors) < loadTensors || l.bytes-l.largest < unasked:
 	case (l.jumped || c.size <= firstWindow) && c.files.Fit():
 		if to := min(c.size, int64(len(l.tensors)-loadTensors+1)*keepStep); to > l.kept {
-			c.files.MayNeed(Range{l.kept, to - l.kept})
+			c.pending.later = append(c.pending.later, Range{l.kept, to - l.kept})
 			l.kept = to
 		}
 	case l.runTensors >= loadTensors:
 		from := cmp.Or(r.announced, r.start)
 		if to := min(windowEnd(r.next, max(r.length, firstWindow/windowGrowth)), c.size); to > from {
-			c.files.WillNeed(Range{from, to - from})
+			c.pending.soon = append(c.pending.soon, Range{from, to - from})
 			r.announced = to
 		}
 	}

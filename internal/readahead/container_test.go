@@ -2,6 +2,7 @@ package readahead
 
 import (
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -121,5 +122,42 @@ func TestSlicesOfAPlainContainerMakeNoLoad(t *testing.T) {
 	}
 	if len(m.soon)+len(m.all) > 0 {
 		t.Errorf("announced %v and %v", m.soon, m.all)
+	}
+}
+
+// slowFiles runs a function during each announcement, as if its disk took that long.
+type slowFiles struct{ meanwhile func() }
+
+func (s slowFiles) WillNeed(Range) { s.meanwhile() }
+func (s slowFiles) MayNeed(Range)  { s.meanwhile() }
+func (slowFiles) Fit() bool        { return true }
+
+func TestAnAnnouncementHoldsUpNoOtherReader(t *testing.T) {
+	for _, plain := range []bool{false, true} {
+		for _, order := range [][]int{{1, 2, 3, 4, 5}, {50, 3, 97, 20}} {
+			m, w, announced := newModel(), new(Window), false
+			m.files = slowFiles{func() {
+				announced = true
+				for _, lock := range []*sync.Mutex{&m.mu, &w.mu} {
+					if !lock.TryLock() {
+						t.Fatalf("plain=%t, tensors %v: a lock is held", plain, order)
+					}
+					lock.Unlock()
+				}
+			}}
+			w = NewContainerWindow(new(log).extent(m.size), func() *Layout { return &Layout{m.Container, m.tensors} })
+			for _, i := range order {
+				if tensor := m.tensors[i]; plain {
+					w.Observe(tensor.Offset, tensor.Length)
+				} else {
+					w = NewWindow(new(log).extent(tensor.Length))
+					m.OpenTensor(tensor, w)
+					w.Observe(0, tensor.Length)
+				}
+			}
+			if !announced {
+				t.Errorf("plain=%t, tensors %v: nothing was announced", plain, order)
+			}
+		}
 	}
 }

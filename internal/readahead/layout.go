@@ -22,28 +22,27 @@ type Layout struct {
 // not called for a look at the header, or for a copy of the whole file.
 func NewContainerWindow(e extent.Extent, layout func() *Layout) *Window {
 	var total int64 // guarded by the window's lock
-	return &Window{extent: e, guide: func(r read) int64 {
+	return &Window{extent: e, guide: func(r read) (limit int64, none announcements) {
 		if total += r.n; total < minRun || r.fromStart {
-			return e.Length
+			return e.Length, none
 		}
 		if known := layout(); known != nil {
 			return known.observe(r)
 		}
 		// Until the layout is known, the kernel's reads for one tensor look like a copy.
 		if total < 4*r.unasked() {
-			return 0
+			return 0, none
 		}
-		return e.Length
+		return e.Length, none
 	}}
 }
 
 // observe counts a tensor once more than half of it has been read, so that a reader
 // of slices makes no load. It returns the end of the last tensor that r touches.
-func (l *Layout) observe(r read) (limit int64) {
+func (l *Layout) observe(r read) (limit int64, _ announcements) {
 	first, _ := slices.BinarySearchFunc(l.Tensors, r.off, func(t Range, off int64) int { return cmp.Compare(t.end()-1, off) })
 	c := l.Container
 	c.lock()
-	defer c.mu.Unlock()
 	for i, t := range l.Tensors[first:] {
 		if t.Offset >= r.off+r.n {
 			break
@@ -59,7 +58,7 @@ func (l *Layout) observe(r read) (limit int64) {
 			l.noteStart(first+i, r.around())
 		}
 	}
-	return limit
+	return limit, c.unlock()
 }
 
 // noteStart notes that the kernel has read the start of the tensor at a position.
@@ -68,7 +67,7 @@ func (l *Layout) observe(r read) (limit int64) {
 // cost a round trip for each. So does a loader that wants only a slice of each. The
 // starts of the next tensors are therefore fetched, but no more of them.
 func (l *Layout) noteStart(position int, around int64) {
-	load := &l.Container.load
+	load, pending := &l.Container.load, &l.Container.pending
 	isSkipped := func(t Range) bool { return t.Length > around && load.partial[t.Offset] <= t.Length/2 }
 	if t := l.Tensors[position]; isSkipped(t) {
 		load.started[t.Offset] = struct{}{}
@@ -89,7 +88,7 @@ func (l *Layout) noteStart(position int, around int64) {
 		if _, read := load.partial[t.Offset]; !read {
 			load.partial[t.Offset] = 0
 			from := max(t.Offset-around/2, 0)
-			l.Container.files.WillNeed(Range{from, min(t.Offset+around/2, l.Container.size) - from})
+			pending.soon = append(pending.soon, Range{from, min(t.Offset+around/2, l.Container.size) - from})
 		}
 	}
 }

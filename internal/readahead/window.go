@@ -13,7 +13,7 @@ import (
 type Window struct {
 	extent extent.Extent
 	// guide, if set, is told of each read, and returns how far the window may reach.
-	guide func(r read) (limit int64)
+	guide func(r read) (limit int64, others announcements)
 
 	mu sync.Mutex
 	// runs holds the one that was used last at the end.
@@ -80,12 +80,13 @@ func (w *Window) observe(off, n, pageRead int64) {
 	w.pageRead = max(w.pageRead, pageRead)
 	r := w.extend(off, n)
 	current := read{off, n, w.pageRead, w.pageRead == 0 && r.start == 0 && r.length >= r.next}
-	limit := w.extent.Length
+	limit, others := w.extent.Length, announcements{}
 	if w.guide != nil {
-		limit = w.guide(current)
+		limit, others = w.guide(current)
 	}
 	from, to := w.advance(r, r.length-current.unasked(), limit)
 	w.mu.Unlock()
+	others.send()
 	w.extent.WillNeed(from, to-from)
 }
 
