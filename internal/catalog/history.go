@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"ndfs/format"
 	"ndfs/internal/cache"
+	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
 	"ndfs/internal/readahead"
 	"ndfs/remote"
@@ -76,6 +78,9 @@ func (s storedFiles) announce(r readahead.Range, need func(f *cache.File, off, n
 	}
 }
 
+// indexPause is how long after the store failed a read may start the index again.
+const indexPause = 500 * time.Millisecond
+
 // PlainWindow returns the window for a file that may be a container, and is opened
 // as a plain file. If its reads call for that, the file is indexed in the background.
 func (c *Catalog) PlainWindow(file remote.Info, content extent.Extent) *readahead.Window {
@@ -90,8 +95,11 @@ func (c *Catalog) PlainWindow(file remote.Info, content extent.Extent) *readahea
 		if !started.Swap(true) {
 			go func() {
 				// A file that is no container keeps the window of any other file.
-				if ix, err := c.indexOf(c.Context(), file); err == nil && len(ix.Tensors) > 0 && ix.Container.Files == nil {
+				switch ix, err := c.indexOf(c.Context(), file); {
+				case err == nil && len(ix.Tensors) > 0 && ix.Container.Files == nil:
 					layout.Store(ix.layout())
+				case err != nil && !errkind.IsFormatError(err):
+					time.AfterFunc(indexPause, func() { started.Store(false) })
 				}
 			}()
 		}
