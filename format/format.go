@@ -52,8 +52,11 @@ type Container struct {
 	Tensors []Tensor
 	// Metadata is a JSON object, or empty.
 	Metadata json.RawMessage
-	Skipped  []Skipped
-	Warnings []Warning
+	// Structure is how the saved values were nested, as in .ndfs/structure.json. It is empty
+	// for a format that has no nesting of its own.
+	Structure json.RawMessage
+	Skipped   []Skipped
+	Warnings  []Warning
 	// Files names the files of a container that has several, relative to the folder of
 	// the one that was parsed. Span.File is a position in it. Nil means that one alone.
 	Files []string

@@ -103,6 +103,9 @@ func run(root *cobra.Command) int {
 	if !errors.Is(err, errReported) {
 		report(err)
 	}
+	if own, ok := errors.AsType[exitStatus](err); ok && !isWrongCall(err) {
+		return own.status
+	}
 	if started && !isWrongCall(err) {
 		return exitFailure
 	}
@@ -115,6 +118,14 @@ func isWrongCall(err error) bool { return errors.Is(err, fs.ErrInvalid) }
 
 // errReported fails a command that has already printed its errors.
 var errReported = errors.New("failed")
+
+// exitStatus is a failure that ends the command with a status other than exitFailure.
+type exitStatus struct {
+	error
+	status int
+}
+
+func (e exitStatus) Unwrap() error { return e.error }
 
 // forEach reports a failure and goes on, as cat does, and then fails at the end.
 func forEach[T any](items []T, work func(T) error) (outcome error) {
