@@ -1,5 +1,6 @@
-// Package lights3 serves a directory as a read-only S3 bucket on loopback. It checks
-// no signature and sends with sendfile, so it leaves the processor to its client.
+// Package lights3 serves a directory as an S3 bucket on loopback. It checks no signature
+// and no checksum, keeps no metadata and sends with sendfile, so it leaves the processor
+// to its client.
 //
 //	s := lights3.Start(t, dir)
 //	m := testkit.MountEnv(t, s.Env(), s.URL("models"))
@@ -8,6 +9,7 @@ package lights3
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"net"
 	"net/http"
 	"os"
@@ -31,6 +33,9 @@ type Counts struct {
 	Bytes int64
 	// PeakGets is the most GETs of objects that were under way at once.
 	PeakGets int64
+	// Received is how many bytes of objects and parts have come, and Copied how many were
+	// copied inside the store.
+	Received, Copied int64
 }
 
 // Server is one bucket. Its keys are the paths of the directory's regular files, which may change.
@@ -40,13 +45,17 @@ type Server struct {
 
 	root *os.Root
 	link atomic.Pointer[Link]
+	// staging holds what is being uploaded, with a folder for each multipart upload.
+	staging  string
+	discards atomic.Bool
 
 	mu      sync.Mutex
 	counts  Counts
 	getting int64
 }
 
-// Start serves a directory behind [StoreLink] until the test ends.
+// Start serves a directory behind [StoreLink] until the test ends. To take uploads, the
+// directory must be on the file system of the test's temporary ones.
 func Start(t testing.TB, dir string) *Server {
 	t.Helper()
 	root, err := os.OpenRoot(dir)
@@ -54,7 +63,7 @@ func Start(t testing.TB, dir string) *Server {
 	t.Cleanup(func() { root.Close() })
 	listener, err := (&net.ListenConfig{Control: withoutKernelPacing}).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
-	s := &Server{Addr: listener.Addr().String(), root: root}
+	s := &Server{Addr: listener.Addr().String(), root: root, staging: t.TempDir()}
 	s.Set(StoreLink)
 	web := &http.Server{Handler: s}
 	go web.Serve(listener) //nolint:errcheck // it ends when it is closed
@@ -64,6 +73,10 @@ func Start(t testing.TB, dir string) *Server {
 
 // Set changes the link for later requests. The zero Link has no delay.
 func (s *Server) Set(link Link) { s.link.Store(&link) }
+
+// Discard makes later uploads keep only their sizes, so that they read as zeros. A real
+// store's disks cost its client nothing, but this one shares the client's machine.
+func (s *Server) Discard(discard bool) { s.discards.Store(discard) }
 
 // Endpoint is the server's URL.
 func (s *Server) Endpoint() string { return "http://" + s.Addr }
@@ -119,10 +132,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch {
-	case !isGet && r.Method != http.MethodHead:
-		refuse(w, http.StatusMethodNotAllowed, "MethodNotAllowed")
 	case bucket != Bucket:
 		refuse(w, http.StatusNotFound, "NoSuchBucket")
+	case !isGet && r.Method != http.MethodHead:
+		s.serveChange(w, r, key, link)
+	case r.URL.Query().Has("uploads") || r.URL.Query().Has("uploadId"):
+		refuseFor(w, errNotImplemented)
 	case key != "":
 		s.serveObject(w, r, key, link)
 	case isListing:
@@ -132,6 +147,30 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			XMLName xml.Name `xml:"LocationConstraint"`
 		}{})
 	}
+}
+
+// refusal is an error that S3 has a code for.
+type refusal struct {
+	status int
+	code   string
+}
+
+func (r refusal) Error() string { return r.code }
+
+var (
+	errNoSuchKey      = refusal{http.StatusNotFound, "NoSuchKey"}
+	errNoSuchUpload   = refusal{http.StatusNotFound, "NoSuchUpload"}
+	errCondition      = refusal{http.StatusPreconditionFailed, "PreconditionFailed"}
+	errInvalid        = refusal{http.StatusBadRequest, "InvalidArgument"}
+	errInvalidPart    = refusal{http.StatusBadRequest, "InvalidPart"}
+	errTooSmall       = refusal{http.StatusBadRequest, "EntityTooSmall"}
+	errNotImplemented = refusal{http.StatusNotImplemented, "NotImplemented"}
+)
+
+func refuseFor(w http.ResponseWriter, err error) {
+	r := refusal{http.StatusInternalServerError, "InternalError"}
+	errors.As(err, &r)
+	refuse(w, r.status, r.code)
 }
 
 func refuse(w http.ResponseWriter, status int, code string) {

@@ -77,7 +77,7 @@ func TestAReplacedObjectFailsIfMatch(t *testing.T) {
 
 func TestListings(t *testing.T) {
 	s, _ := serve(t, digits, "a/1", "a/b/2", "a/b/3", "a/c", "a-z", "b")
-	client := s3.New(s3.Options{BaseEndpoint: aws.String(s.Endpoint()), Region: "us-east-1", UsePathStyle: true})
+	client := clientOf(s)
 	for _, tc := range []struct{ prefix, delimiter, after, want string }{
 		{"", "", "", "a-z a/1 a/b/2 a/b/3 a/c b"},
 		{"", "/", "", "a-z a/ b"},

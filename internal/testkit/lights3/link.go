@@ -28,8 +28,21 @@ const (
 	stepsPerSecond = 50
 )
 
-// send copies from a file's position. Each step leaves when its last byte is due, so no byte is early.
+// send copies from a file's position.
 func (l Link) send(ctx context.Context, to io.Writer, file *os.File, length int64, sent func(int64)) {
+	_ = l.pace(ctx, length, func(step int64) error { // the client has left
+		// Counted first, so that a client never holds bytes that the counts lack.
+		sent(step)
+		n, err := io.CopyN(to, file, step)
+		if err != nil {
+			sent(n - step)
+		}
+		return err
+	})
+}
+
+// pace moves length bytes in steps. Each is made when its last byte is due, so no byte is early.
+func (l Link) pace(ctx context.Context, length int64, move func(step int64) error) error {
 	step := int64(largestStep)
 	if l.Bandwidth > 0 {
 		step = min(step, int64(l.Bandwidth/stepsPerSecond)+1)
@@ -43,16 +56,14 @@ func (l Link) send(ctx context.Context, to io.Writer, file *os.File, length int6
 				due = now
 			}
 			if !pause(ctx, time.Until(due)) {
-				return
+				return ctx.Err()
 			}
 		}
-		// Counted first, so that a client never holds bytes that the counts lack.
-		sent(step)
-		if n, err := io.CopyN(to, file, step); err != nil {
-			sent(n - step)
-			return
+		if err := move(step); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // pause reports whether the client is still there after the wait.

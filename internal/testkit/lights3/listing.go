@@ -12,7 +12,10 @@ import (
 	"strings"
 )
 
-const largestPage = 1000
+const (
+	largestPage = 1000
+	timeLayout  = "2006-01-02T15:04:05.000Z"
+)
 
 // page answers both versions of ListObjects.
 type page struct {
@@ -64,7 +67,7 @@ func (s *Server) serveListing(w http.ResponseWriter, query url.Values) {
 		if isFolder {
 			p.CommonPrefixes = append(p.CommonPrefixes, folder{encode(name)})
 		} else if info, err := s.root.Stat(key); err == nil {
-			p.Contents = append(p.Contents, object{encode(key), info.ModTime().UTC().Format("2006-01-02T15:04:05.000Z"), etag(info), "STANDARD", info.Size()})
+			p.Contents = append(p.Contents, object{encode(key), info.ModTime().UTC().Format(timeLayout), etag(info), "STANDARD", info.Size()})
 		}
 		p.KeyCount, last = len(p.Contents)+len(p.CommonPrefixes), name
 	}

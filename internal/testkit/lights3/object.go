@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,22 +16,36 @@ func etag(info fs.FileInfo) string {
 	return fmt.Sprintf(`"%016x%08x%08x-1"`, uint64(info.ModTime().UnixNano()), uint32(info.Sys().(*syscall.Stat_t).Ino), uint32(info.Size()))
 }
 
-func (s *Server) serveObject(w http.ResponseWriter, r *http.Request, key string, link Link) {
+func hasETag(info fs.FileInfo, tag string) bool {
+	return strings.Trim(tag, `"`) == strings.Trim(etag(info), `"`)
+}
+
+// open returns an object, provided that it has the ETag in a condition that is not empty.
+func (s *Server) open(key, ifMatch string) (*os.File, fs.FileInfo, error) {
 	file, err := s.root.Open(key)
-	var info fs.FileInfo
-	if err == nil {
-		defer file.Close()
-		info, err = file.Stat()
+	if err != nil {
+		return nil, nil, errNoSuchKey
 	}
-	if err != nil || !info.Mode().IsRegular() || !fs.ValidPath(key) {
-		refuse(w, http.StatusNotFound, "NoSuchKey")
+	info, err := file.Stat()
+	switch {
+	case err != nil || !info.Mode().IsRegular() || !fs.ValidPath(key):
+		err = errNoSuchKey
+	case ifMatch != "" && ifMatch != "*" && !hasETag(info, ifMatch):
+		err = errCondition
+	default:
+		return file, info, nil
+	}
+	file.Close()
+	return nil, nil, err
+}
+
+func (s *Server) serveObject(w http.ResponseWriter, r *http.Request, key string, link Link) {
+	file, info, err := s.open(key, r.Header.Get("If-Match"))
+	if err != nil {
+		refuseFor(w, err)
 		return
 	}
-	version := etag(info)
-	if want := r.Header.Get("If-Match"); want != "" && want != "*" && strings.Trim(want, `"`) != strings.Trim(version, `"`) {
-		refuse(w, http.StatusPreconditionFailed, "PreconditionFailed")
-		return
-	}
+	defer file.Close()
 	header, status := w.Header(), http.StatusOK
 	start, end, ranged := parseRange(r.Header.Get("Range"), info.Size())
 	if ranged {
@@ -45,7 +60,7 @@ func (s *Server) serveObject(w http.ResponseWriter, r *http.Request, key string,
 		refuse(w, http.StatusInternalServerError, "InternalError")
 		return
 	}
-	header["ETag"] = []string{version} // as S3 spells it
+	header["ETag"] = []string{etag(info)} // as S3 spells it
 	header.Set("Accept-Ranges", "bytes")
 	header.Set("Content-Type", "application/octet-stream")
 	header.Set("Content-Length", strconv.FormatInt(end-start, 10))
