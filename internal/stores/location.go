@@ -57,24 +57,6 @@ func errSecret(scheme string) error {
 	return errkind.Invalidf("a %s:// location cannot hold a user, a password or a key", scheme)
 }
 
-// parseHostURL takes the name as it is written, since keys and tensors may have
-// "%", "?" and "#" in their names.
-func parseHostURL(scheme, host, name string) (Location, error) {
-	if strings.Contains(host, "@") {
-		return Location{}, errSecret(scheme)
-	}
-	return Location{scheme, host, path.Clean("/" + name)}, nil
-}
-
-// parseBucketURL also refuses a colon. A bucket has no port, and a secret key that
-// holds a slash would hide its "@" from parseHostURL.
-func parseBucketURL(scheme, bucket, key string) (Location, error) {
-	if strings.Contains(bucket, ":") {
-		return Location{}, errSecret(scheme)
-	}
-	return parseHostURL(scheme, bucket, key)
-}
-
 // parseFileURL decodes escapes such as %20, as other programs do for file://.
 func parseFileURL(scheme, host, name string) (Location, error) {
 	switch {
