@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"time"
 )
 
@@ -40,6 +41,8 @@ type Info struct {
 	Kind    Kind
 	Size    int64
 	ModTime time.Time
+	// Mode holds the permission bits. It is 0 in a store that keeps none.
+	Mode fs.FileMode
 	// Version changes whenever a file's bytes may have changed. Stat and List give
 	// the same value.
 	Version string

@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -18,13 +19,20 @@ import (
 
 var _ remote.Editor = (*store)(nil)
 
-// step runs calls to the namenode that are safe to retry, with any client. An
+// query runs calls to the namenode that are safe to retry, with any client. An
 // attempt that was given up may still be running beside the next one.
-func (s *store) step(ctx context.Context, work func(*client) error) error {
-	return retry.Step(ctx, func(ctx context.Context) error {
-		_, err := withClient(ctx, s.clients, func(c *client) (struct{}, error) { return struct{}{}, work(c) })
+func query[T any](ctx context.Context, s *store, work func(*client) (T, error)) (result T, err error) {
+	err = retry.Step(ctx, func(ctx context.Context) (err error) {
+		result, err = withClient(ctx, s.clients, work)
 		return err
 	})
+	return result, err
+}
+
+// step is query for calls without a result.
+func (s *store) step(ctx context.Context, work func(*client) error) error {
+	_, err := query(ctx, s, func(c *client) (struct{}, error) { return struct{}{}, work(c) })
+	return err
 }
 
 // inode is what a path names. Its zero value is nothing.
@@ -151,25 +159,32 @@ func checkReplaceable(c *client, source inode, name string) error {
 }
 
 func (s *store) SetAttrs(ctx context.Context, name string, attrs remote.Attrs) error {
-	return s.pathError("change", name, s.step(ctx, func(c *client) error { return setAttrs(c, name, attrs) }))
+	return s.pathError("change", name, s.setAttrs(ctx, name, attrs))
 }
 
 // setAttrs keeps the permission bits, the sticky bit, and the time in whole seconds.
-func setAttrs(c *client, name string, attrs remote.Attrs) error {
-	found, err := statFile(c, name)
+func (s *store) setAttrs(ctx context.Context, name string, attrs remote.Attrs) error {
+	old, err := query(ctx, s, func(c *client) (fs.FileInfo, error) { return statFile(c, name) })
 	if errors.Is(err, fs.ErrNotExist) {
-		return classifiedError{syscall.ENOENT}
+		return syscall.ENOENT
+	} else if err != nil {
+		return err
 	}
-	// The time goes first, since setting it needs permission to write.
-	if err == nil && attrs.ModTime != nil {
-		err = c.Chtimes(name, found.(*hdfs.FileInfo).AccessTime(), *attrs.ModTime)
+	const ownerWrites = 0o200
+	mode := fs.FileMode(statusOf(old).GetPermission().GetPerm())
+	chmod := func(mode fs.FileMode) error { return s.step(ctx, func(c *client) error { return c.Chmod(name, mode) }) }
+	// Unlike on a local disk, even the owner needs permission to write to set a time.
+	unlocked := attrs.ModTime != nil && mode&ownerWrites == 0 && chmod(mode|ownerWrites) == nil
+	if attrs.ModTime != nil {
+		err = s.step(ctx, func(c *client) error { return c.Chtimes(name, old.(*hdfs.FileInfo).AccessTime(), *attrs.ModTime) })
 	}
-	if err == nil && attrs.Mode != nil {
-		mode := attrs.Mode.Perm()
-		if *attrs.Mode&fs.ModeSticky != 0 {
+	if attrs.Mode != nil {
+		if mode = attrs.Mode.Perm(); *attrs.Mode&fs.ModeSticky != 0 {
 			mode |= syscall.S_ISVTX
 		}
-		err = c.Chmod(name, mode)
+	}
+	if unlocked || (err == nil && attrs.Mode != nil) {
+		err = cmp.Or(err, chmod(mode))
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func statFile(c *client, name string) (fs.FileInfo, error) {
 }
 
 func infoOf(path string, found fs.FileInfo) remote.Info {
-	info := remote.Info{Path: path, ModTime: found.ModTime()}
+	info := remote.Info{Path: path, ModTime: found.ModTime(), Mode: found.Mode().Perm()}
 	switch {
 	case found.IsDir():
 		info.Kind = remote.Dir

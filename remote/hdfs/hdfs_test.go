@@ -8,7 +8,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,17 +40,45 @@ func newFile(t *testing.T, cluster *hadoop.Cluster) (name string, data []byte) {
 	return name, data
 }
 
-func TestContract(t *testing.T) {
-	cluster := hadoop.Shared(t)
-	storetest.Run(t, storetest.Fixture{
-		Store: open(t, cluster.Env(), cluster.Authority, 0),
+func fixture(t *testing.T, cluster *hadoop.Cluster, store remote.Store) storetest.Fixture {
+	return storetest.Fixture{
+		Store: store,
 		Dir:   cluster.NewDir(t),
 		Put: func(t testing.TB, name string, data []byte) {
 			cluster.Mkdir(t, path.Dir(name), 0o777)
 			cluster.Put(t, name, data)
 		},
 		Remove: cluster.Remove,
-	})
+		Mode:   cluster.Mode,
+	}
+}
+
+func TestContract(t *testing.T) {
+	cluster := hadoop.Shared(t)
+	storetest.Run(t, fixture(t, cluster, open(t, cluster.Env(), cluster.Authority, 0)))
+}
+
+func TestEditsOutliveLostReplies(t *testing.T) {
+	cluster := hadoop.Shared(t)
+	links := cluster.Proxied(t)
+	// Every other change of the tree takes effect, and loses its reply. A request names its method in plain text.
+	change := regexp.MustCompile(`(?s)\n.(mkdirs|delete|rename2|setPermission|setTimes)\x12`)
+	var seen sync.Map
+	links.Namenodes[0].Set(proxy.Faults{LoseAfter: func(request []byte) bool {
+		method := string(change.Find(request))
+		if method == "" {
+			return false
+		}
+		_, again := seen.LoadOrStore(method, true)
+		if again {
+			seen.Delete(method)
+		}
+		return !again
+	}})
+	storetest.RunEdits(t, fixture(t, cluster, open(t, links.Env, "", 0)))
+	if counts := links.Namenodes[0].Counts(); counts.Lost < 15 {
+		t.Errorf("too few faults: %+v", counts)
+	}
 }
 
 func TestFaultyDatanodes(t *testing.T) {

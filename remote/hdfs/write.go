@@ -49,11 +49,7 @@ func (s *store) Create(ctx context.Context, name string, _ int64, replace bool) 
 }
 
 func (w *writer) start() error {
-	var old fs.FileInfo
-	err := retry.Step(w.ctx, func(ctx context.Context) (err error) {
-		old, err = withClient(ctx, w.store.clients, func(c *client) (fs.FileInfo, error) { return w.checkDestination(c, 0) })
-		return err
-	})
+	old, err := query(w.ctx, w.store, func(c *client) (fs.FileInfo, error) { return w.checkDestination(c, 0) })
 	if err != nil {
 		return err
 	}
@@ -161,8 +157,8 @@ func (w *writer) publish() error {
 	}
 	w.store.clients.release(w.client, nil)
 	w.client = nil
-	if attrs := w.attrs; attrs != (remote.Attrs{}) {
-		if err := w.store.step(w.ctx, func(c *client) error { return setAttrs(c, temporary, attrs) }); err != nil {
+	if w.attrs != (remote.Attrs{}) {
+		if err := w.store.setAttrs(w.ctx, temporary, w.attrs); err != nil {
 			return err
 		}
 	}

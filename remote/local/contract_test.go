@@ -1,6 +1,7 @@
 package local_test
 
 import (
+	"io/fs"
 	"os"
 	"testing"
 
@@ -10,10 +11,17 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	storetest.Run(t, storetest.Fixture{
+	fixture := storetest.Fixture{
 		Store:  local.Store{},
 		Dir:    t.TempDir(),
 		Put:    testkit.WriteFile,
 		Remove: func(t testing.TB, path string) { testkit.Must(t, os.Remove(path)) },
-	})
+		Mode: func(t testing.TB, path string) fs.FileMode {
+			info, err := os.Stat(path)
+			testkit.Must(t, err)
+			return info.Mode().Perm()
+		},
+	}
+	storetest.Run(t, fixture)
+	storetest.RunEdits(t, fixture)
 }

@@ -70,20 +70,24 @@ func (s Store) edit(ctx context.Context, op string, change func() error, paths .
 
 // checkEntry fails if a change to path's directory entry would enter or move Avoid.
 func (s Store) checkEntry(path string) error {
-	dir := filepath.Dir(path)
 	switch {
 	case s.Avoid == "":
-	case s.leadsToAvoided(dir):
+	case s.leadsToAvoided(filepath.Dir(path)):
 		return unix.ENOENT
-	case linkpath.Within(s.Avoid, filepath.Join(linkpath.Follow(dir, s.avoids), filepath.Base(path))):
+	case linkpath.Within(s.Avoid, s.entryOf(path)):
 		return unix.EBUSY
 	}
 	return nil
 }
 
+// entryOf follows the links in path, except its last part.
+func (s Store) entryOf(path string) string {
+	return filepath.Join(linkpath.Follow(filepath.Dir(path), s.avoids), filepath.Base(path))
+}
+
 // SetAttrs implements remote.Editor. It follows only a link that Stat follows.
 func (s Store) SetAttrs(ctx context.Context, path string, attrs remote.Attrs) error {
-	if s.leadsToAvoided(filepath.Dir(path)) {
+	if s.leadsToAvoided(filepath.Dir(path)) || s.avoids(s.entryOf(path)) {
 		return pathError("change", path, unix.ENOENT)
 	}
 	info, err := s.Stat(ctx, path)

@@ -58,7 +58,7 @@ func (s Store) stat(path string) (remote.Info, error) {
 	if err != nil {
 		return remote.Info{}, err
 	}
-	info := remote.Info{Path: path, ModTime: timeOf(found.Mtime)}
+	info := remote.Info{Path: path, ModTime: timeOf(found.Mtime), Mode: fs.FileMode(found.Mode).Perm()}
 	switch found.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		return fileInfo(path, &found), nil
@@ -137,7 +137,7 @@ func fileInfo(path string, found *unix.Statx_t) remote.Info {
 	// after the other.
 	version := fmt.Sprintf("%x.%x-%x.%x-%x-%x", found.Dev_major, found.Dev_minor,
 		found.Ino, timeOf(found.Btime).UnixNano(), found.Size, modified.UnixNano())
-	return remote.Info{Path: path, Size: int64(found.Size), ModTime: modified, Version: version}
+	return remote.Info{Path: path, Size: int64(found.Size), ModTime: modified, Mode: fs.FileMode(found.Mode).Perm(), Version: version}
 }
 
 func timeOf(t unix.StatxTimestamp) time.Time { return time.Unix(t.Sec, int64(t.Nsec)) }

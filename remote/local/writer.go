@@ -254,5 +254,8 @@ func (w *writer) Abort() error {
 	if w.temporary == "" {
 		return nil
 	}
-	return os.Remove(w.temporary)
+	if err := os.Remove(w.temporary); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -2,6 +2,8 @@ package retry
 
 import (
 	"context"
+	"sync"
+	"time"
 )
 
 type scopeKey struct{}
@@ -23,6 +25,40 @@ func Step(ctx context.Context, request func(context.Context) error) error {
 // without progress for the whole timeout.
 func Once(ctx context.Context, request func(context.Context) error) error {
 	return step(ctx, true, request)
+}
+
+// slowTimeouts is how many times the timeout a request under Slow may take.
+const slowTimeouts = 20
+
+// Slow is [Step] for a request that the store may work on in silence for longer than
+// the timeout. While it waits, it calls alive now and then, which asks the store
+// something else and reports whether it answered. An answer counts as progress, until
+// the request has taken twenty times the timeout.
+func Slow(ctx context.Context, request func(context.Context) error, alive func(context.Context) bool) error {
+	outer, ok := ctx.Value(scopeKey{}).(scope)
+	if !ok {
+		return request(ctx)
+	}
+	deadline := time.Now().Add(slowTimeouts * outer.opts.Timeout)
+	return Step(ctx, func(ctx context.Context) error {
+		var prober sync.WaitGroup
+		defer prober.Wait()
+		probing, stop := context.WithDeadline(ctx, deadline)
+		defer stop()
+		prober.Go(func() {
+			for {
+				select {
+				case <-probing.Done():
+					return
+				case <-time.After(outer.opts.Timeout / 16):
+				}
+				if alive(probing) {
+					Progress(ctx)
+				}
+			}
+		})
+		return request(ctx)
+	})
 }
 
 func step(ctx context.Context, once bool, request func(context.Context) error) error {

@@ -85,6 +85,16 @@ func hasStatus(err error, status int) bool {
 	return reply != nil && reply.status == status
 }
 
+func hasCode(err error, code string) bool {
+	reply := replyOf(err)
+	return reply != nil && reply.code == code
+}
+
+// notImplemented reports whether the store lacks a request or one of its headers.
+func notImplemented(err error) bool {
+	return hasStatus(err, http.StatusNotImplemented) || hasCode(err, "NotImplemented")
+}
+
 // classify converts an error of the SDK to one that follows the remote.Store
 // contract. The message is short and contains no credentials.
 func classify(err error, creds *credentialSource) error {

@@ -21,18 +21,35 @@ import (
 
 const pageSize = 1000
 
-// page is one response to a listing with the delimiter "/". The Path of each entry
-// is "/" and its unchanged key, so the Path of a prefix ends in a slash.
+// page is one response to a listing. The Path of each entry is "/" and its unchanged
+// key, so the Path of a prefix ends in a slash.
 type page struct {
 	entries []remote.Info
 	next    *string // nil on the last page
 }
 
 func (s *store) listPage(ctx context.Context, prefix string, limit int32, token *string) (page, error) {
+	return s.listPageBy(ctx, prefix, aws.String("/"), limit, token)
+}
+
+// eachPage lists all keys that start with prefix. delimiter may be nil.
+func (s *store) eachPage(ctx context.Context, prefix string, delimiter *string, limit int32, visit func([]remote.Info) error) error {
+	for token := (*string)(nil); ; {
+		p, err := s.listPageBy(ctx, prefix, delimiter, limit, token)
+		if err == nil {
+			err = visit(p.entries)
+		}
+		if token = p.next; err != nil || token == nil {
+			return err
+		}
+	}
+}
+
+func (s *store) listPageBy(ctx context.Context, prefix string, delimiter *string, limit int32, token *string) (page, error) {
 	var out *s3.ListObjectsV2Output
 	err := s.step(ctx, func(ctx context.Context, client *s3.Client) (err error) {
 		out, err = client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
-			Bucket: &s.bucket, Prefix: &prefix, Delimiter: aws.String("/"), MaxKeys: &limit,
+			Bucket: &s.bucket, Prefix: &prefix, Delimiter: delimiter, MaxKeys: &limit,
 			ContinuationToken: token, EncodingType: types.EncodingTypeUrl,
 		})
 		return err
@@ -147,5 +164,8 @@ func childOf(parent string, entry remote.Info) (remote.Info, bool) {
 }
 
 func (s *store) pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
 	return &fs.PathError{Op: op, Path: s.URL(path), Err: err}
 }

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"ndfs/remote"
 )
 
@@ -35,6 +37,11 @@ type store struct {
 	bucket string
 	opts   Options
 
+	buffers *buffers
+	copying *semaphore.Weighted // one for each request that copies
+	// lacksCRC is set once the store has refused or ignored CRC32 for an upload.
+	lacksCRC atomic.Bool
+
 	// A session never changes, so requests load it without a lock. renewing is held
 	// only to replace it, so that many failing requests renew it once.
 	session  atomic.Pointer[session]
@@ -47,7 +54,7 @@ func New(ctx context.Context, bucket string, opts Options) (remote.Store, error)
 	if bucket == "" || strings.ContainsAny(bucket, "/@") {
 		return nil, errors.New("an S3 location has the form s3://bucket/key, with no credentials")
 	}
-	s := &store{bucket: bucket, opts: opts}
+	s := &store{bucket: bucket, opts: opts, buffers: newBuffers(), copying: semaphore.NewWeighted(parallelCopies)}
 	first, err := loadSession(ctx, opts)
 	if err != nil {
 		return nil, err

@@ -37,18 +37,23 @@ func behindProxy(t *testing.T, bucket *minio.Bucket) *proxy.Proxy {
 	return link
 }
 
+func fixture(t *testing.T, bucket *minio.Bucket) storetest.Fixture {
+	return storetest.Fixture{
+		Store:   open(t, bucket.Name, s3.Options{}, 0),
+		Dir:     "/",
+		Put:     func(t testing.TB, path string, data []byte) { bucket.Put(t, path[1:], data) },
+		Remove:  func(t testing.TB, path string) { bucket.Remove(t, path[1:]) },
+		Uploads: func(t testing.TB, path string) int { return bucket.Uploads(t, path[1:]) },
+	}
+}
+
 func TestContract(t *testing.T) {
 	for name, faults := range map[string]proxy.Faults{"sound": {}, "faulty": {RefuseEvery: 3, CutEvery: 3}} {
 		t.Run(name, func(t *testing.T) {
 			bucket := minio.NewBucket(t)
 			link := behindProxy(t, bucket)
 			link.Set(faults)
-			storetest.Run(t, storetest.Fixture{
-				Store:  open(t, bucket.Name, s3.Options{}, 0),
-				Dir:    "/",
-				Put:    func(t testing.TB, path string, data []byte) { bucket.Put(t, path[1:], data) },
-				Remove: func(t testing.TB, path string) { bucket.Remove(t, path[1:]) },
-			})
+			storetest.Run(t, fixture(t, bucket))
 			if counts := link.Counts(); name == "faulty" && (counts.Refused < 50 || counts.Cut < 50) {
 				t.Errorf("too few faults: %+v", counts)
 			}
@@ -184,8 +189,8 @@ func TestAStalledUploadFails(t *testing.T) {
 	w, err := open(t, bucket.Name, s3.Options{}, 2*time.Second).Create(t.Context(), "/a", 0, false)
 	testkit.Must(t, err)
 	link.Set(proxy.Faults{StallReply: true, Only: func(r *http.Request) bool { return r.Method == http.MethodPut }})
-	n, err := w.Write(make([]byte, 100<<20))
-	if !errors.Is(err, remote.ErrUnavailable) || n > 48<<20 || link.Counts().Stalled < 6 || w.Commit() == nil {
+	n, err := w.Write(make([]byte, 200<<20))
+	if !errors.Is(err, remote.ErrUnavailable) || n > 160<<20 || link.Counts().Stalled < 6 || w.Commit() == nil {
 		t.Errorf("took %d bytes and gave %v, with %+v", n, err, link.Counts())
 	}
 	testkit.Must(t, w.Abort())

@@ -56,7 +56,8 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.UsePathStyle = opts.PathStyle
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired // ranges have none
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired // uploads send MD5, which all stores take
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired // uploads bring their own
+		o.ContinueHeaderThresholdBytes = -1                                       // Expect would cost each part a round trip
 		if opts.Endpoint != "" {
 			o.BaseEndpoint = &opts.Endpoint
 		}
@@ -70,6 +71,16 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 // step calls send within a retry.Step.
 func (s *store) step(ctx context.Context, request func(context.Context, *s3.Client) error) error {
 	return retry.Step(ctx, func(ctx context.Context) error { return s.send(ctx, request) })
+}
+
+// slowStep is step for a request that the store may work on for minutes without a
+// word. Meanwhile it asks for the object at path, to see that the store is still there.
+func (s *store) slowStep(ctx context.Context, path string, request func(context.Context, *s3.Client) error) error {
+	return retry.Slow(ctx, func(ctx context.Context) error { return s.send(ctx, request) }, func(ctx context.Context) bool {
+		_, err := s.session.Load().client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: aws.String(keyOf(path))})
+		reply := replyOf(err)
+		return err == nil || (reply != nil && !errors.Is(reply, remote.ErrUnavailable))
+	})
 }
 
 // send makes a request, and repeats it only if the reply shows that another

@@ -1,19 +1,17 @@
 package s3
 
 import (
-	"bytes"
 	"context"
-	"crypto/md5"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"io/fs"
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"ndfs/remote"
 )
 
 // uploadMarkerKey is the metadata key of a random value, by which a writer
@@ -28,6 +26,7 @@ type upload struct {
 	ifNoneMatch *string
 	metadata    map[string]string
 	id          *string // of an unfinished multipart upload
+	usesCRC     bool    // and not MD5
 }
 
 func newUpload(s *store, path string, replace bool) *upload {
@@ -38,49 +37,49 @@ func newUpload(s *store, path string, replace bool) *upload {
 	return u
 }
 
-// contentMD5 returns the Content-MD5 header. The store checks the body against it,
-// so the signature need not hash the body a second time.
-func contentMD5(data []byte) *string {
-	sum := md5.Sum(data)
-	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
-}
-
-var unsignedBody = s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
-
-func (u *upload) putWhole(ctx context.Context, data []byte) error {
-	sum := contentMD5(data)
+func (u *upload) putWhole(ctx context.Context, p *part) error {
+	md5, crc := u.checksum(p)
 	return u.confirmPublished(ctx, u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
 		_, err := client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &u.store.bucket, Key: u.key, Metadata: u.metadata, IfNoneMatch: u.ifNoneMatch,
-			Body: bytes.NewReader(data), ContentMD5: sum,
+			Body: p.body(), ContentMD5: md5, ChecksumCRC32: crc,
 		}, unsignedBody)
 		return err
 	}))
 }
 
-func (u *upload) begin(ctx context.Context) error {
-	return u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
-		out, err := client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &u.store.bucket, Key: u.key, Metadata: u.metadata})
-		if err == nil {
-			u.id = out.UploadId
-		}
+// begin starts a multipart upload with the settings of in. If a reply is lost, an
+// empty upload stays behind, which nothing tells from someone else's.
+func (u *upload) begin(ctx context.Context, in s3.CreateMultipartUploadInput) (out *s3.CreateMultipartUploadOutput, err error) {
+	in.Bucket, in.Key, in.Metadata = &u.store.bucket, u.key, u.metadata
+	err = u.store.step(ctx, func(ctx context.Context, client *s3.Client) (err error) {
+		out, err = client.CreateMultipartUpload(ctx, &in)
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	if aws.ToString(out.UploadId) == "" {
+		return nil, errors.New("the store gave the upload no id")
+	}
+	u.id = out.UploadId
+	return out, remote.RecordLeftover(ctx, remote.Leftover{Path: u.path, ID: *u.id})
 }
 
-func (u *upload) putPart(ctx context.Context, number int32, data []byte) (types.CompletedPart, error) {
-	part, sum := types.CompletedPart{PartNumber: &number}, contentMD5(data)
+func (u *upload) putPart(ctx context.Context, number int32, p *part) (types.CompletedPart, error) {
+	md5, crc := u.checksum(p)
+	sent := types.CompletedPart{PartNumber: &number, ChecksumCRC32: crc}
 	err := u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
 		out, err := client.UploadPart(ctx, &s3.UploadPartInput{
 			Bucket: &u.store.bucket, Key: u.key, UploadId: u.id, PartNumber: &number,
-			Body: bytes.NewReader(data), ContentMD5: sum,
+			Body: p.body(), ContentMD5: md5, ChecksumCRC32: crc,
 		}, unsignedBody)
 		if err == nil {
-			part.ETag = out.ETag
+			sent.ETag = out.ETag
 		}
 		return err
 	})
-	return part, err
+	return sent, err
 }
 
 func (u *upload) complete(ctx context.Context, parts []types.CompletedPart) error {
@@ -118,13 +117,20 @@ func (u *upload) abort(ctx context.Context) error {
 	if u.id == nil {
 		return nil
 	}
-	err := u.store.step(ctx, func(ctx context.Context, client *s3.Client) error {
-		_, err := client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &u.store.bucket, Key: u.key, UploadId: u.id})
+	err := u.store.abortUpload(ctx, u.path, *u.id)
+	if err == nil {
+		u.id = nil
+	}
+	return err
+}
+
+func (s *store) abortUpload(ctx context.Context, path, id string) error {
+	err := s.step(ctx, func(ctx context.Context, client *s3.Client) error {
+		_, err := client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &s.bucket, Key: aws.String(keyOf(path)), UploadId: &id})
 		return err
 	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	u.id = nil
-	return nil
+	return err
 }

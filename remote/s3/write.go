@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,6 @@ import (
 const (
 	minPartSize = 8 << 20
 	maxParts    = 10_000
-	// partMemory limits the memory of the parts that are being filled and sent. Two
-	// parts are always allowed, even if they are larger.
-	partMemory = 48 << 20
 	// partGrace is how long a part's request may continue after the upload is
 	// cancelled. If its connection were closed at once, the store might still save
 	// the part after the abort, and so revive the upload.
@@ -34,9 +32,9 @@ type writer struct {
 	upload *upload
 	size   int64 // as given to Create
 
-	filling     []byte
-	bufferBytes int         // bytes in all buffers
-	freeBuffers chan []byte // buffers whose parts have been sent
+	filling  *part
+	begun    sync.Once // by the first sender, so that Write does not wait for it
+	beginErr error
 
 	sending context.Context // ends when a part fails
 	stop    context.CancelFunc
@@ -58,14 +56,14 @@ func (s *store) Create(ctx context.Context, path string, size int64, replace boo
 	case err != nil && !mayBeAbsent(err):
 		return nil, s.pathError("create", path, err)
 	}
-	w := &writer{ctx: ctx, upload: newUpload(s, path, replace), size: size, freeBuffers: make(chan []byte, partMemory/minPartSize)}
+	w := &writer{ctx: ctx, upload: newUpload(s, path, replace), size: size, filling: new(part)}
 	w.sending, w.stop = context.WithCancel(ctx)
 	w.senders, w.sending = errgroup.WithContext(w.sending)
 	return w, nil
 }
 
 func mayBeAbsent(err error) bool {
-	if reply := replyOf(err); reply != nil && reply.code == "NoSuchBucket" {
+	if hasCode(err, "NoSuchBucket") {
 		return false
 	}
 	return errors.Is(err, fs.ErrNotExist) || listingRefused(err)
@@ -83,13 +81,17 @@ func partSize(expected int64, sent int) int {
 func (w *writer) Write(p []byte) (int, error) {
 	written := 0
 	for w.err == nil && written < len(p) {
-		if len(w.filling) == cap(w.filling) {
-			w.fail(w.nextPart())
-			continue
+		left := partSize(w.size, len(w.parts)) - w.filling.size
+		switch room := w.filling.room(); {
+		case left == 0:
+			w.fail(w.sendPart())
+		case len(room) == 0:
+			w.fail(w.addChunk())
+		default:
+			n := copy(room[:min(len(room), left)], p[written:])
+			w.filling.size += n
+			written += n
 		}
-		n := min(len(p)-written, cap(w.filling)-len(w.filling))
-		w.filling = append(w.filling, p[written:written+n]...)
-		written += n
 	}
 	return written, w.err
 }
@@ -100,59 +102,41 @@ func (w *writer) fail(err error) {
 	}
 }
 
-// nextPart sends the full buffer, if there is one, and waits for an empty one.
-func (w *writer) nextPart() error {
-	if w.filling != nil {
-		if err := w.sendPart(); err != nil {
-			return err
-		}
+func (w *writer) addChunk() error {
+	if w.sending.Err() != nil {
+		return context.Cause(w.sending)
 	}
-	size := partSize(w.size, len(w.parts))
-	for w.sending.Err() == nil {
-		if len(w.freeBuffers) == 0 && w.bufferBytes+size <= max(partMemory, 2*size) {
-			w.filling = make([]byte, 0, size)
-			w.bufferBytes += size
-			return nil
-		}
-		select {
-		case buffer := <-w.freeBuffers:
-			if cap(buffer) == size {
-				w.filling = buffer[:0]
-				return nil
-			}
-			w.bufferBytes -= cap(buffer)
-		case <-w.sending.Done():
-		}
+	// A file's first chunk may never get more than a line of a log.
+	c, err := w.upload.store.buffers.take(w.sending, len(w.parts) > 0 || w.filling.size > 0)
+	if err == nil {
+		w.filling.chunks = append(w.filling.chunks, c)
 	}
-	return context.Cause(w.sending)
+	return err
 }
 
 func (w *writer) sendPart() error {
 	if len(w.parts) == maxParts {
-		return fmt.Errorf("too large for %d parts", maxParts)
-	}
-	if len(w.parts) == 0 {
-		if err := w.upload.begin(w.ctx); err != nil {
-			return err
-		}
+		return fmt.Errorf("%w for %d parts", syscall.EFBIG, maxParts)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	data, index := w.filling, len(w.parts)
-	w.filling, w.parts = nil, append(w.parts, types.CompletedPart{})
+	full, index := w.filling, len(w.parts)
+	w.filling, w.parts = new(part), append(w.parts, types.CompletedPart{})
+	w.upload.store.buffers.markSending(full)
 	w.senders.Go(func() error {
+		defer w.upload.store.buffers.release(full)
 		ctx, cancel := context.WithCancel(context.WithoutCancel(w.sending))
 		defer cancel()
 		defer context.AfterFunc(w.sending, func() { time.AfterFunc(partGrace, cancel) })()
-		part, err := w.upload.putPart(ctx, int32(index+1), data)
-		if err != nil {
+		w.begun.Do(func() { w.beginErr = w.upload.beginWithChecksum(ctx) })
+		if err := cmp.Or(w.beginErr, context.Cause(w.sending)); err != nil {
 			return err
 		}
+		sent, err := w.upload.putPart(ctx, int32(index+1), full)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.parts[index] = part
-		w.freeBuffers <- data
-		return nil
+		w.parts[index] = sent
+		return err
 	})
 	return nil
 }
@@ -161,11 +145,12 @@ func (w *writer) Commit() error {
 	if w.err == nil {
 		w.fail(w.publish())
 	}
+	w.upload.store.buffers.release(w.filling)
 	if w.err != nil {
 		return w.err
 	}
 	w.stop()
-	w.err, w.filling = fs.ErrClosed, nil
+	w.err = fs.ErrClosed
 	return nil
 }
 
@@ -185,7 +170,8 @@ func (w *writer) publish() error {
 func (w *writer) Abort() error {
 	w.stop()
 	_ = w.senders.Wait() // only so that no part arrives after the abort
-	w.err, w.filling = fs.ErrClosed, nil
+	w.upload.store.buffers.release(w.filling)
+	w.err = fs.ErrClosed
 	if err := w.upload.abort(context.WithoutCancel(w.ctx)); err != nil {
 		return w.upload.store.pathError("abort the upload of", w.upload.path, err)
 	}

@@ -104,6 +104,7 @@ public class Cluster {
       case "remove" -> client.delete(words[1], true);
       case "mkdir" -> client.mkdirs(words[1], null, true);
       case "chmod" -> client.setPermission(words[1], new FsPermission(Short.parseShort(words[2], 8)));
+      case "mode" -> text.append(client.getFileInfo(words[1]).getPermission().toShort());
       case "snapshot" -> {
         client.allowSnapshot(words[1]);
         client.createSnapshot(words[1], words[2]);

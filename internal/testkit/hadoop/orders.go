@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,14 @@ func (c *Cluster) Mkdir(t testing.TB, path string, mode os.FileMode) {
 	t.Helper()
 	c.order(t, nil, "mkdir", path)
 	c.order(t, nil, "chmod", path, fmt.Sprintf("%o", mode))
+}
+
+// Mode returns the permissions of a file or folder.
+func (c *Cluster) Mode(t testing.TB, path string) os.FileMode {
+	t.Helper()
+	mode, err := strconv.Atoi(string(c.order(t, nil, "mode", path)))
+	testkit.Must(t, err)
+	return os.FileMode(mode)
 }
 
 // Put writes a file and its parents, or replaces it with a new one.

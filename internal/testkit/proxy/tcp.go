@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"sync/atomic"
 )
 
 func (p *Proxy) serveTCP(client, server *net.TCPConn) {
@@ -15,6 +16,10 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 	}
 	if p.due(&p.turns.refuse, x.RefuseEvery) {
 		p.add(&p.counts.Refused, 1)
+		return
+	}
+	if x.LoseAfter != nil {
+		x.relayUntilLost()
 		return
 	}
 	go func() {
@@ -36,5 +41,36 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 	}
 	if x.relay(server, cmp.Or(x.End, math.MaxInt64)-x.sent) == nil {
 		p.add(&p.counts.Cut, 1)
+	}
+}
+
+func (x *exchange) relayUntilLost() {
+	var doomed atomic.Bool
+	go func() {
+		pass(x.server, x.client, func(request []byte) bool {
+			if x.LoseAfter(request) {
+				doomed.Store(true)
+			}
+			return true
+		})
+		x.server.Close()
+	}()
+	pass(x.client, x.server, func([]byte) bool { return !doomed.Load() })
+	if doomed.Load() {
+		x.proxy.add(&x.proxy.counts.Lost, 1)
+	}
+}
+
+// pass copies pieces until one side ends, or allow refuses one.
+func pass(to io.Writer, from io.Reader, allow func([]byte) bool) {
+	piece := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(piece)
+		if err != nil || !allow(piece[:n]) {
+			return
+		}
+		if _, err := to.Write(piece[:n]); err != nil {
+			return
+		}
 	}
 }

@@ -29,14 +29,22 @@ type Fixture struct {
 	// Put makes a file and its parents, or replaces it with a new one.
 	Put    func(t testing.TB, path string, data []byte)
 	Remove func(t testing.TB, path string)
+	// ReadOnly is set for a store that cannot be written.
+	ReadOnly bool
+	// Mode returns a file's mode. It is nil if the store keeps no attributes.
+	Mode func(t testing.TB, path string) fs.FileMode
+	// Uploads counts the unfinished uploads of a path. It is nil if the store has none.
+	Uploads func(t testing.TB, path string) int
 }
 
-// Run checks the whole contract.
+type check struct {
+	name string
+	run  func(*testing.T, Fixture)
+}
+
+// Run checks the contract of remote.Store.
 func Run(t *testing.T, f Fixture) {
-	for _, check := range []struct {
-		name string
-		run  func(*testing.T, Fixture)
-	}{
+	f.run(t, []check{
 		{"stat", checkStat},
 		{"list", checkList},
 		{"awkward names", checkNames},
@@ -44,10 +52,20 @@ func Run(t *testing.T, f Fixture) {
 		{"parallel reads", checkParallelReads},
 		{"replacement", checkReplacement},
 		{"cancellation", checkCancellation},
+	})
+	if f.ReadOnly {
+		f.run(t, []check{{"read-only", checkReadOnly}})
+		return
+	}
+	f.run(t, []check{
 		{"commit", checkCommit},
 		{"existing file", checkExisting},
 		{"abort", checkAbort},
-	} {
+	})
+}
+
+func (f Fixture) run(t *testing.T, checks []check) {
+	for _, check := range checks {
 		t.Run(check.name, func(t *testing.T) {
 			own := f
 			own.Dir = path.Join(f.Dir, check.name)
@@ -109,7 +127,7 @@ func (f Fixture) lists(t *testing.T, want ...string) {
 		name := strings.TrimPrefix(listed.Path, f.Dir+"/")
 		names = append(names, name)
 		found := f.stat(t, name)
-		if found.Path != listed.Path || found.Kind != listed.Kind ||
+		if found.Path != listed.Path || found.Kind != listed.Kind || found.Mode != listed.Mode ||
 			(found.Kind == remote.File && (found.Size != listed.Size || found.Version != listed.Version || !found.ModTime.Equal(listed.ModTime))) {
 			t.Errorf("List gives %+v, and Stat %+v", listed, found)
 		}

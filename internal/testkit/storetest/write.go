@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"syscall"
 	"testing"
 
 	"ndfs/internal/testkit"
@@ -26,6 +27,14 @@ func Write(ctx context.Context, t testing.TB, store remote.Store, path string, d
 		}
 	}
 	return w
+}
+
+func checkReadOnly(t *testing.T, f Fixture) {
+	_, err := f.Store.Create(t.Context(), f.path("new"), 1, true)
+	wantError(t, "creating a file", err, syscall.EROFS)
+	if editor, ok := f.Store.(remote.Editor); ok {
+		wantError(t, "removing a file", editor.Remove(t.Context(), f.path("neighbour")), syscall.EROFS)
+	}
 }
 
 func checkCommit(t *testing.T, f Fixture) {
