@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,8 +20,8 @@ type answer[V any] struct {
 	value V
 	err   error
 	asked time.Time
-	// invalid means that the answer may be used only during an outage.
-	invalid bool
+	// epoch is the store's when it was asked.
+	epoch int64
 }
 
 // answers remembers a store's replies to one kind of request, by path.
@@ -42,19 +43,15 @@ func (a *answers[V]) known(name string) answer[V] {
 	return known
 }
 
+// keep does not replace a newer answer, which a slow request may have been overtaken by.
 func (a *answers[V]) keep(name string, reply answer[V]) {
-	a.kept.Put(name, reply, int64(a.weigh(reply.value)))
-}
-
-func (a *answers[V]) invalidate(name string) {
-	if known := a.known(name); !known.asked.IsZero() {
-		known.invalid = true
-		a.keep(name, known)
+	if a.known(name).epoch <= reply.epoch {
+		a.kept.Put(name, reply, int64(a.weigh(reply.value)))
 	}
 }
 
 func (a *answers[V]) fresh(known answer[V]) bool {
-	return !known.invalid && time.Since(known.asked) < a.store.opts.MaxAge
+	return known.epoch == a.store.epoch.Load() && time.Since(known.asked) < a.store.opts.MaxAge
 }
 
 // get returns known if that is fresh, and otherwise asks the store. If the store
@@ -90,10 +87,11 @@ func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, 
 	}
 }
 
-// refresh asks the store, unless a request is already under way, and keeps the reply.
+// refresh asks the store, unless a request of this epoch is under way, and keeps the reply.
 func (a *answers[V]) refresh(name string) *memo.Call[V] {
-	return a.requests.Join(name, func() (V, error) {
-		reply := answer[V]{asked: time.Now()}
+	epoch := a.store.epoch.Load()
+	return a.requests.Join(name+"\x00"+strconv.FormatInt(epoch, 10), func() (V, error) {
+		reply := answer[V]{asked: time.Now(), epoch: epoch}
 		if err := a.store.acquire(a.store.ctx, strings.ReplaceAll(name, "\x00", "/")); err != nil {
 			return reply.value, err
 		}

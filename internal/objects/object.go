@@ -123,7 +123,7 @@ func (s *Store) fetcher(file remote.Info) cache.Fetch {
 			_, err = io.Copy(w, body)
 		}
 		if errors.Is(err, remote.ErrChanged) {
-			s.Invalidate(file.Path)
+			s.Invalidate()
 		}
 		return err
 	}

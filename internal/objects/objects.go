@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"ndfs/internal/cache"
+	"ndfs/internal/memo"
 	"ndfs/remote"
 	"ndfs/remote/retry"
 )
@@ -54,9 +55,11 @@ type Store struct {
 	listings *answers[[]remote.Info]
 	// prefixes is nil unless the store is a prefixLister.
 	prefixes *answers[partialListing]
-	// lastChange is when a read last found that a file had changed.
-	lastChange atomic.Pointer[time.Time]
-	sources    *pool
+	// epoch counts the calls of Invalidate and Edited.
+	epoch atomic.Int64
+	// edits has the epoch that began with this process's last change of some paths.
+	edits   *memo.LRU[int64]
+	sources *pool
 }
 
 var errClosed = errors.New("shutting down")
@@ -64,6 +67,7 @@ var errClosed = errors.New("shutting down")
 // New takes over a store, and closes it in Close. The cache must outlive it.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
 	s := &Store{store: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
+	s.edits = memo.NewLRU[int64](maxEdits)
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if disk, ok := store.(localStore); ok {
 		s.disk, s.sources = disk, newPool(localIdleTime)

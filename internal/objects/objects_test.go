@@ -137,3 +137,18 @@ func TestTheLastKnownVersionOutlastsAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestNoAnswerFromBeforeAnEditIsUsed(t *testing.T) {
+	withOneFile(t, func(_ *testing.T, c *Store, store *oneFile, expect func(string, int64)) {
+		expect("0", 1)
+		store.version.Store(1)
+		c.Edited("/other")
+		expect("1", 2)
+
+		store.silent.Store(true)
+		c.Edited("/other")
+		expect("1", 0)
+		c.Edited("/f")
+		expect("", 0)
+	})
+}

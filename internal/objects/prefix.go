@@ -38,12 +38,7 @@ func (s *Store) ListPrefix(ctx context.Context, dir, prefix string) (entries []r
 		return entries, err == nil, err
 	}
 	key := dir + "\x00" + prefix
-	known := s.prefixes.known(key)
-	// Which of these listings hold a changed file is not tracked, since changes are rare.
-	if changed := s.lastChange.Load(); changed != nil && known.asked.Before(*changed) {
-		known.invalid = true
-	}
-	listed, err := s.prefixes.get(ctx, key, known)
+	listed, err := s.prefixes.get(ctx, key, s.prefixes.known(key))
 	return listed.entries, listed.complete, err
 }
 

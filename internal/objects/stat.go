@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"ndfs/remote"
 )
@@ -21,11 +20,14 @@ func (s *Store) Stat(ctx context.Context, name string) (remote.Info, error) {
 	known := s.stats.known(name)
 	// A newer listing of the directory answers for each of its entries.
 	if listed := s.listings.known(path.Dir(name)); name != "/" && listed.err == nil && listed.asked.After(known.asked) {
-		known = answer[remote.Info]{asked: listed.asked, invalid: listed.invalid}
+		known = answer[remote.Info]{asked: listed.asked, epoch: listed.epoch}
 		var found bool
 		if known.value, found = Find(listed.value, name); !found {
 			known.err = &fs.PathError{Op: "stat", Path: s.URL(name), Err: fs.ErrNotExist}
 		}
+	}
+	if known.epoch < s.epoch.Load() && s.editedSince(name, known.epoch) {
+		known = answer[remote.Info]{} // it is known to be wrong, so not even an outage may show it
 	}
 	return s.stats.get(ctx, name, known)
 }
@@ -56,14 +58,9 @@ func Find(listing []remote.Info, name string) (remote.Info, bool) {
 	return listing[i], true
 }
 
-// Invalidate makes the next Stat of a file, and List of its directory, ask the store.
-func (s *Store) Invalidate(name string) {
-	if !s.Local() {
-		s.stats.invalidate(name)
-		s.listings.invalidate(path.Dir(name))
-		s.lastChange.Store(new(time.Now()))
-	}
-}
+// Invalidate makes the next Stat or List of any path ask the store. Answers are kept
+// so briefly that it is not worth tracking which of them a change affects.
+func (s *Store) Invalidate() { s.epoch.Add(1) }
 
 // Key names one version of a file within its store. More text may be appended,
 // to name something that is derived from that version.

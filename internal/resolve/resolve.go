@@ -190,7 +190,7 @@ func (r *Resolver) Forget(at stores.Location) {
 	defer r.mu.Unlock()
 	for key, c := range r.catalogs {
 		if key.scheme == at.Scheme && key.host == at.Host {
-			c.Invalidate(at.Path)
+			c.Edited(at.Path)
 		}
 	}
 }
