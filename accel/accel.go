@@ -3,8 +3,8 @@
 // A copy is one CUDA allocation, held as a file descriptor. The descriptor can be
 // passed over a Unix socket and imported with cuMemImportFromShareableHandle.
 //
-// The driver is loaded only in a child process, which starts when it is first
-// needed. A crash in the driver therefore fails only the uploads in progress.
+// The driver is loaded only in a child process, which runs only around uploads.
+// A crash in the driver therefore fails only the uploads in progress.
 //
 // Memory cannot be taken back from a process that maps it, so a copy counts
 // against the budget until its last lease is released.

@@ -34,10 +34,11 @@ func (l *Lease) Hold() {
 // Verify imports the copy as a client would, reads it back, and compares it with
 // feed. A copy that differs gets no new leases, and is freed with its last one.
 func (l *Lease) Verify(ctx context.Context, feed Feed) error {
-	process, err := l.stager.process()
+	process, err := l.stager.helper.acquire()
 	if err != nil {
 		return err
 	}
+	defer l.stager.helper.release()
 	reply, _, err := process.Call(helper.Request{Op: helper.Import, Device: l.entry.Device, Size: l.Bytes()}, l.File())
 	if err != nil {
 		return err

@@ -22,6 +22,8 @@ type Options struct {
 	Budget int64
 	// Timeout limits each request to the child process. Zero means one minute.
 	Timeout time.Duration
+	// IdleTimeout is how long the child process stays without work. Zero means five seconds.
+	IdleTimeout time.Duration
 }
 
 // ID identifies a copy.
@@ -58,19 +60,20 @@ type entry struct {
 // Stager owns the copies on all devices. It is safe for concurrent use.
 type Stager struct {
 	options Options
+	helper  onDemand
 
 	// mu guards the fields below and every entry. It is never held during a request
-	// to the helper. Lock order: mu, then the mutex of helper.Process.
+	// to the helper.
 	mu      sync.Mutex
 	entries []*entry // in order of creation
-	helper  *helper.Process
 	closed  bool
 }
 
 // NewStager returns a Stager. It starts no process until one is needed.
 func NewStager(options Options) *Stager {
 	options.Timeout = cmp.Or(options.Timeout, time.Minute)
-	return &Stager{options: options}
+	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Second)
+	return &Stager{options: options, helper: onDemand{options: options}}
 }
 
 // Stage returns a lease on a copy of size bytes. Unless that copy exists, it is
@@ -81,24 +84,30 @@ func (s *Stager) Stage(ctx context.Context, id ID, size int64, feed Feed) (*Leas
 		if lease, err := s.Attach(ctx, id); lease != nil || err != nil {
 			return lease, err
 		}
-		process, err := s.process()
-		if err != nil {
-			return nil, err
-		}
-		device, _, err := process.Call(helper.Request{Op: helper.Describe, Device: id.Device})
-		if err != nil {
-			return nil, err
-		}
-		rounded := (max(size, 1) + device.Granularity - 1) / device.Granularity * device.Granularity
-		e, err := s.reserve(id, rounded, cmp.Or(s.options.Budget, device.Memory/2))
-		if err != nil {
-			return nil, err
-		}
-		if e != nil { // otherwise another call has started the upload
-			file, err := s.upload(ctx, process, e, feed)
-			return s.finishUpload(e, file, err, ctx.Err() != nil)
+		if lease, err := s.create(ctx, id, size, feed); lease != nil || err != nil {
+			return lease, err
 		}
 	}
+}
+
+// create uploads a copy. If another call has started that, it returns nil and no error.
+func (s *Stager) create(ctx context.Context, id ID, size int64, feed Feed) (*Lease, error) {
+	process, err := s.helper.acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer s.helper.release()
+	device, _, err := process.Call(helper.Request{Op: helper.Describe, Device: id.Device})
+	if err != nil {
+		return nil, err
+	}
+	rounded := (max(size, 1) + device.Granularity - 1) / device.Granularity * device.Granularity
+	e, err := s.reserve(id, rounded, cmp.Or(s.options.Budget, device.Memory/2))
+	if e == nil {
+		return nil, err
+	}
+	file, err := s.upload(ctx, process, e, feed)
+	return s.finishUpload(e, file, err, ctx.Err() != nil)
 }
 
 // Attach returns a lease on an existing copy, and waits if it is still being
@@ -169,23 +178,6 @@ func (s *Stager) remove(e *entry) {
 	}
 }
 
-// process returns the helper, and starts one if the last has ended.
-func (s *Stager) process() (*helper.Process, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errClosed
-	}
-	if s.helper == nil || s.helper.Err() != nil {
-		started, err := helper.Start(s.options.HelperArgs, s.options.Timeout)
-		if err != nil {
-			return nil, err
-		}
-		s.helper = started
-	}
-	return s.helper, nil
-}
-
 // Unstage frees the copies that match, each when its last lease is released. It
 // returns their state from before the call. match runs under the Stager's lock, so
 // it must not call the Stager or a Lease.
@@ -220,10 +212,7 @@ func (s *Stager) Copies() []Copy {
 func (s *Stager) Close() {
 	s.mu.Lock()
 	s.closed = true
-	process := s.helper
 	s.mu.Unlock()
 	s.Unstage(func(Copy) bool { return true })
-	if process != nil {
-		process.Stop()
-	}
+	s.helper.close()
 }

@@ -11,31 +11,38 @@ import (
 // Context is a device's primary context, with one stream on which all its
 // copies run in order. It is safe for concurrent use.
 type Context struct {
-	// The size of every Memory must be a multiple of Granularity.
-	Granularity int64
+	location    C.CUmemLocation
+	granularity int64
+	handle      C.CUcontext
+	stream      C.CUstream
+}
 
-	location C.CUmemLocation
-	handle   C.CUcontext
-	stream   C.CUstream
+func (d Device) location() C.CUmemLocation {
+	return C.CUmemLocation{_type: C.CU_MEM_LOCATION_TYPE_DEVICE, id: C.int(d.handle)}
+}
+
+// Granularity returns what the size of every Memory must be a multiple of. It makes
+// no context.
+func (d Device) Granularity() (int64, error) {
+	var granularity C.size_t
+	result := C.call_cuMemGetAllocationGranularity(&granularity, exportable(d.location()), C.CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)
+	return int64(granularity), check("cuMemGetAllocationGranularity", result)
 }
 
 // Open retains the device's primary context.
 func (d Device) Open() (*Context, error) {
-	c := &Context{location: C.CUmemLocation{_type: C.CU_MEM_LOCATION_TYPE_DEVICE, id: C.int(d.handle)}}
+	granularity, err := d.Granularity()
+	if err != nil {
+		return nil, err
+	}
+	c := &Context{location: d.location(), granularity: granularity}
 	if err := check("cuDevicePrimaryCtxRetain", C.call_cuDevicePrimaryCtxRetain(&c.handle, C.CUdevice(d.handle))); err != nil {
 		return nil, err
 	}
-	var granularity C.size_t
-	err := c.do("cuMemGetAllocationGranularity", func() C.CUresult {
-		return C.call_cuMemGetAllocationGranularity(&granularity, c.properties(), C.CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)
-	})
-	if err == nil {
-		err = c.do("cuStreamCreate", func() C.CUresult { return C.call_cuStreamCreate(&c.stream, C.CU_STREAM_NON_BLOCKING) })
-	}
+	err = c.do("cuStreamCreate", func() C.CUresult { return C.call_cuStreamCreate(&c.stream, C.CU_STREAM_NON_BLOCKING) })
 	if err != nil {
 		return nil, errors.Join(err, c.release())
 	}
-	c.Granularity = int64(granularity)
 	return c, nil
 }
 
@@ -52,11 +59,11 @@ func (c *Context) do(name string, call func() C.CUresult) error {
 	return check(name, call())
 }
 
-func (c *Context) properties() *C.CUmemAllocationProp {
+func exportable(location C.CUmemLocation) *C.CUmemAllocationProp {
 	return &C.CUmemAllocationProp{
 		_type:                C.CU_MEM_ALLOCATION_TYPE_PINNED,
 		requestedHandleTypes: C.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-		location:             c.location,
+		location:             location,
 	}
 }
 

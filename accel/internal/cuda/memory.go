@@ -25,7 +25,7 @@ type Memory struct {
 func (c *Context) Allocate(size int64) (*Memory, error) {
 	m := &Memory{context: c, size: C.size_t(size)}
 	var handle C.CUmemGenericAllocationHandle
-	err := c.do("cuMemCreate", func() C.CUresult { return C.call_cuMemCreate(&handle, m.size, c.properties(), 0) })
+	err := c.do("cuMemCreate", func() C.CUresult { return C.call_cuMemCreate(&handle, m.size, exportable(c.location), 0) })
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (m *Memory) attach(handle C.CUmemGenericAllocationHandle, access C.int) err
 	m.handle = handle
 	var address C.CUdeviceptr
 	err := m.context.do("cuMemAddressReserve", func() C.CUresult {
-		return C.call_cuMemAddressReserve(&address, m.size, C.size_t(m.context.Granularity), 0, 0)
+		return C.call_cuMemAddressReserve(&address, m.size, C.size_t(m.context.granularity), 0, 0)
 	})
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ const socketDescriptor = 3
 type Op string
 
 // The operations. Allocate and Import begin a transfer, and Export and Drop end one.
+// Describe takes nothing of the device's memory.
 const (
 	Describe Op = "describe"
 	Allocate Op = "allocate"

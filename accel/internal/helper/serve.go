@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,10 +14,13 @@ import (
 )
 
 type server struct {
-	// mu guards the fields below. It is held while a device is opened, but not while
-	// bytes are copied.
+	// The first request finds the devices.
+	finding    sync.Once
+	devices    map[[16]byte]*device
+	findingErr error
+
+	// mu guards the fields below. It is never held during a call of the driver.
 	mu           sync.Mutex
-	devices      map[[16]byte]*device
 	transfers    map[int]transfer
 	lastTransfer int
 }
@@ -30,7 +32,7 @@ func Serve() error {
 	if err != nil {
 		return fmt.Errorf("only the daemon starts the CUDA helper: %w", err)
 	}
-	s := &server{devices: make(map[[16]byte]*device), transfers: make(map[int]transfer)}
+	s := &server{transfers: make(map[int]transfer)}
 	var answering sync.WaitGroup
 	for {
 		message, err := conn.Receive()
@@ -110,7 +112,16 @@ func (s *server) perform(request Request, files []*os.File, reply *Reply) ([]*os
 
 func (s *server) begin(request Request, files []*os.File, reply *Reply) error {
 	device, err := s.device(request.Device, reply)
-	if err != nil || request.Op == Describe {
+	if err != nil {
+		return err
+	}
+	if request.Op == Describe {
+		reply.Memory = device.Memory
+		reply.Granularity, err = device.Granularity()
+		return err
+	}
+	if err := device.open(); err != nil {
+		reply.Full = outOfMemory(err)
 		return err
 	}
 	t := transfer{device: device, size: request.Size}
@@ -119,8 +130,7 @@ func (s *server) begin(request Request, files []*os.File, reply *Reply) error {
 	} else {
 		t.memory, err = device.context.Allocate(request.Size)
 	}
-	if failed, ok := errors.AsType[*cuda.Error](err); ok && failed.OutOfMemory() {
-		reply.Full = true
+	if reply.Full = outOfMemory(err); reply.Full {
 		reply.Available, _ = device.context.Available() // only for the message
 	}
 	if err != nil {
@@ -133,28 +143,25 @@ func (s *server) begin(request Request, files []*os.File, reply *Reply) error {
 	return nil
 }
 
-// device opens a device on first use, and describes it in the reply.
+func outOfMemory(err error) bool {
+	failed, ok := errors.AsType[*cuda.Error](err)
+	return ok && failed.OutOfMemory()
+}
+
+// device returns a device that can be staged on.
 func (s *server) device(uuid [16]byte, reply *Reply) (*device, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.devices[uuid] == nil {
-		_, visible, err := cuda.Probe()
-		if err != nil {
-			reply.Broken = true // a new process will look again
-			return nil, err
-		}
-		found := slices.IndexFunc(visible, func(d cuda.Device) bool { return d.UUID == uuid })
-		if found < 0 {
-			return nil, errors.New("the daemon cannot see that device: compare its CUDA_VISIBLE_DEVICES with yours")
-		}
-		if s.devices[uuid], err = openDevice(visible[found]); err != nil {
-			delete(s.devices, uuid)
-			return nil, err
-		}
+	s.finding.Do(func() { s.devices, s.findingErr = findDevices() })
+	switch device := s.devices[uuid]; {
+	case s.findingErr != nil:
+		reply.Broken = true // a new process will look again
+		return nil, s.findingErr
+	case device == nil:
+		return nil, errors.New("the daemon cannot see that device: compare its CUDA_VISIBLE_DEVICES with yours")
+	case device.Unusable != nil:
+		return nil, fmt.Errorf("%s: %w", device.Name, device.Unusable)
+	default:
+		return device, nil
 	}
-	device := s.devices[uuid]
-	reply.Memory, reply.Granularity = device.memory, device.context.Granularity
-	return device, nil
 }
 
 func (s *server) close() error {

@@ -65,6 +65,13 @@ func (m *Machine) Fail(symbol string, result, passes int) {
 	})
 }
 
+// Stall makes the next call of a symbol wait until resume is called. Other calls go on.
+func (m *Machine) Stall(symbol string) (resume func()) {
+	const stall = -3
+	m.Fail(symbol, stall, 0)
+	return func() { testkit.Must(m.t, os.WriteFile(filepath.Join(m.state, "resume."+symbol), nil, 0o666)) }
+}
+
 // Pending reports whether a fault given to Fail is still to happen.
 func (m *Machine) Pending(symbol string) bool {
 	_, err := os.Stat(filepath.Join(m.state, "fail."+symbol))
@@ -80,6 +87,8 @@ type Live struct {
 type Counters struct {
 	Live        Live
 	Allocations int64 // ever made
+	// UnpinnedCopies counts the copies to a device from ordinary host memory.
+	UnpinnedCopies int64
 }
 
 // Processes returns the counters of each such process, by its id.

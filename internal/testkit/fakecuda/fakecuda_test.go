@@ -29,6 +29,13 @@ func TestRules(t *testing.T) {
 	t.Run("devices", func(t *testing.T) {
 		run(t, New(t, "FAKECUDA_DEVICES=3", "FAKECUDA_MEMORY=4194304", "CUDA_VISIBLE_DEVICES=2,0,7,1"), "devices")
 	})
+	t.Run("peers", func(t *testing.T) {
+		machine := New(t, "FAKECUDA_DEVICES=3", "FAKECUDA_ISLAND=2")
+		pid := run(t, machine, "peers")
+		if n := machine.Processes()[pid].UnpinnedCopies; n != 1 {
+			t.Errorf("%d copies from unpinned memory, want 1", n)
+		}
+	})
 	t.Run("injected", func(t *testing.T) {
 		machine := New(t)
 		machine.Fail("cuCtxSynchronize", Unknown, 1)
@@ -38,7 +45,7 @@ func TestRules(t *testing.T) {
 		machine := New(t)
 		leaky, tidy := run(t, machine, "start_with_everything"), run(t, machine, "tidy")
 		counters := machine.Processes()
-		if want := (Counters{Live{1, 1, 1, 1, 1, 1, 1}, 1}); counters[leaky] != want {
+		if want := (Counters{Live{1, 1, 1, 1, 1, 1, 1}, 1, 0}); counters[leaky] != want {
 			t.Errorf("a process that frees nothing: %+v, want %+v", counters[leaky], want)
 		}
 		if want := (Counters{Allocations: 1}); counters[tidy] != want {

@@ -45,6 +45,12 @@ bool device_visible(int device) {
 	return false;
 }
 
+bool device_reaches(int device, int owner) {
+	const char *setting = getenv("FAKECUDA_ISLAND");
+	int island = setting ? atoi(setting) : MAX_DEVICES;
+	return device / island == owner / island;
+}
+
 int current_device(void) { return depth > 0 && stack[depth - 1]->retained > 0 ? stack[depth - 1]->device : -1; }
 
 CUresult cuDeviceGetCount(int *count) {
@@ -98,6 +104,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 	default:
 		return refuse(__func__, "an attribute that the double knows", CUDA_ERROR_INVALID_VALUE);
 	}
+}
+
+// As in the real driver, no device is its own peer.
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+	ENTER(NEED_INIT);
+	REQUIRE(physical_device(device) >= 0 && physical_device(peer) >= 0, INVALID_DEVICE);
+	*can = device != peer && device_reaches(physical_device(device), physical_device(peer));
+	return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal) {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 // Besides a CUresult, an injected fault may be one of these.
-enum { CRASH = -1, HANG = -2 };
+enum { CRASH = -1, HANG = -2, STALL = -3 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t initialised_by;
@@ -39,8 +39,20 @@ static int injected(const char *call) {
 	return result;
 }
 
+// stall waits for the file resume.CALL, and lets other threads call meanwhile.
+static CUresult stall(const char *call) {
+	char path[PATH_MAX];
+	pthread_mutex_unlock(&lock);
+	while (state_path(path, sizeof path, "resume", call) && unlink(path) != 0)
+		usleep(1000);
+	pthread_mutex_lock(&lock);
+	return CUDA_SUCCESS;
+}
+
 static CUresult inject(const char *call) {
 	int result = injected(call);
+	if (result == STALL)
+		return stall(call);
 	if (result == CRASH)
 		raise(SIGSEGV);
 	while (result == HANG)

@@ -7,6 +7,8 @@
 //   FAKECUDA_MEMORY     the bytes of each (default 4 GiB)
 //   FAKECUDA_EXCLUSIVE  if set, they report the exclusive compute mode
 //   FAKECUDA_NO_EXPORT  if set, they report that they cannot export memory
+//   FAKECUDA_ISLAND     how many neighbouring devices can reach each other's
+//                       memory (default: all)
 //   FAKECUDA_STATE      a folder: processes that name the same one share the
 //                       devices' memory, take faults from it and count into it
 #pragma once
@@ -51,7 +53,7 @@ struct object {
 	size_t size;
 	union {
 		struct { int fd; bool exportable; } handle;
-		struct { char *bytes; CUmemAccess_flags access; bool plain; } mapping;
+		struct { char *bytes; CUmemAccess_flags access[MAX_DEVICES]; bool plain; } mapping;
 		struct { struct work *first, *last; } stream;
 		struct { struct object *stream; } event; // the stream while the event is pending
 	};
@@ -63,11 +65,13 @@ bool alive(const void *object, enum kind kind);
 struct object *holding(enum kind kind, uintptr_t address, size_t size);
 struct object *overlapping(enum kind kind, uintptr_t address, size_t size);
 void count_allocation(void);
+void count_unpinned_copy(void);
 
 // devices.c
 CUresult discover_devices(void);
 int physical_device(CUdevice ordinal); // -1 if there is none
 bool device_visible(int device);
+bool device_reaches(int device, int owner);
 int current_device(void); // -1 without a context on this thread
 
 // capacity.c

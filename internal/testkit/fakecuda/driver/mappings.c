@@ -41,7 +41,7 @@ static struct object *exactly(enum kind kind, CUdeviceptr address, size_t size) 
 
 char *device_bytes(CUdeviceptr address, size_t size, CUmemAccess_flags access) {
 	struct object *mapping = holding(MAPPING, address, size);
-	if (!mapping || mapping->device != current_device() || (mapping->mapping.access & access) != access)
+	if (!mapping || (mapping->mapping.access[current_device()] & access) != access)
 		return NULL;
 	return mapping->mapping.bytes + (address - mapping->address);
 }
@@ -92,10 +92,11 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
 	struct object *mapping = exactly(MAPPING, address, size);
 	REQUIRE(mapping && !mapping->mapping.plain && count == 1, INVALID_VALUE);
 	REQUIRE(access->location.type == CU_MEM_LOCATION_TYPE_DEVICE, INVALID_VALUE);
-	REQUIRE(physical_device(access->location.id) == mapping->device, INVALID_DEVICE);
+	int device = physical_device(access->location.id);
+	REQUIRE(device >= 0 && device_reaches(device, mapping->device), INVALID_DEVICE);
 	REQUIRE(access->flags <= CU_MEM_ACCESS_FLAGS_PROT_READ || access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
 	        INVALID_VALUE);
-	mapping->mapping.access = access->flags;
+	mapping->mapping.access[device] = access->flags;
 	return CUDA_SUCCESS;
 }
 
@@ -109,7 +110,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 	close(fd);
 	if (!mapping)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	mapping->mapping.access = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+	mapping->mapping.access[mapping->device] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 	mapping->mapping.plain = true;
 	return CUDA_SUCCESS;
 }
@@ -129,6 +130,8 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
 	char *bytes = device_bytes(to, size, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
 	if (!bytes)
 		return fault("a copy to memory that may not be written");
+	if (!holding(BUFFER, (uintptr_t)from, size))
+		count_unpinned_copy();
 	memcpy(bytes, from, size);
 	return CUDA_SUCCESS;
 }

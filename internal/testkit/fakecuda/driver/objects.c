@@ -14,6 +14,7 @@ struct object *objects;
 struct counters {
 	int64_t live[KINDS];
 	int64_t allocations; // ever made
+	int64_t unpinned_copies; // to a device
 };
 
 static struct counters *counters(void) {
@@ -35,6 +36,8 @@ static struct counters *counters(void) {
 }
 
 void count_allocation(void) { counters()->allocations++; }
+
+void count_unpinned_copy(void) { counters()->unpinned_copies++; }
 
 struct object *create(enum kind kind) {
 	struct object *object = calloc(1, sizeof *object);

@@ -266,6 +266,29 @@ static void devices(void) {
 	OK(cuMemCreate(&handle, SIZE, &properties, 0));
 }
 
+// The test lets device 1 reach device 0, and device 2 reach neither.
+static void peers(void) {
+	int near, far;
+	CUcontext context;
+	start_with_everything();
+	grant(WRITE);
+	OK(cuMemcpyHtoD(address, pinned, 1));
+	OK(cuMemcpyHtoD(address, "x", 1));
+	OK(cuDeviceCanAccessPeer(&near, 1, 0));
+	OK(cuDeviceCanAccessPeer(&far, 2, 0));
+	CHECK(near && !far);
+	CUmemAccessDesc access = {.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 2}, .flags = READ};
+	FAILS(cuMemSetAccess(address, SIZE, &access, 1), INVALID_DEVICE);
+	access.location.id = 1;
+	OK(cuMemSetAccess(address, SIZE, &access, 1));
+	OK(cuDevicePrimaryCtxRetain(&context, 1));
+	OK(cuCtxSetCurrent(context));
+	CHECK(byte_at(address) == 'x');
+	OK(cuDevicePrimaryCtxRetain(&context, 2));
+	OK(cuCtxSetCurrent(context));
+	FAILS(cuMemcpyDtoH(pinned, address, 1), ILLEGAL_ADDRESS);
+}
+
 // The test makes the second cuCtxSynchronize fail.
 static void injected(void) {
 	start();
@@ -304,6 +327,7 @@ int main(int argc, char **argv) {
 	CASE(out_of_bounds);
 	CASE(late_copies);
 	CASE(devices);
+	CASE(peers);
 	CASE(injected);
 	CASE(start_with_everything);
 	CASE(tidy);
