@@ -52,6 +52,18 @@ def give_memory(tensors: list[Tensor], device: Device | None) -> None:
     memories: Iterable[Any] = map(device.allocate, sizes) if device else allocate(sizes)
     for tensor, memory in zip(tensors, memories, strict=True):
         tensor.memory = memory
+    if isinstance(device, _TorchDevice):
+        # torch hands out a block again while the kernels of its last owner are still queued.
+        device.synchronize()
+
+
+class _TorchDevice(Device):
+    """Allocates from torch, which keeps freed memory for itself and counts only its own."""
+
+    def allocate(self, size: int) -> DeviceMemory:
+        torch = sys.modules["torch"]
+        owner = torch.empty(size, dtype=torch.uint8, device=f"cuda:{self.ordinal}")
+        return DeviceMemory(self, owner.data_ptr(), owner)
 
 
 class DeviceArray:
@@ -118,7 +130,7 @@ class Framework:
     @contextlib.contextmanager
     def device(self, ordinal: int | None) -> Iterator[Device | None]:
         """Open a GPU for one call, or give None for the CPU."""
-        gpu = None if ordinal is None else Device(ordinal)
+        gpu = None if ordinal is None else _TorchDevice(ordinal) if self.torch else Device(ordinal)
         yield gpu
         if gpu:
             gpu.synchronize()
@@ -129,22 +141,30 @@ class Framework:
         if tensor.strings and not self.has_strings:
             raise Error(f"tensor {tensor.name!r} holds strings, which only NumPy on the CPU has")
         if isinstance(tensor.memory, DeviceMemory):
+            if tensor.memory.owner is not None:
+                return tensor.memory.owner.view(torch_type(tensor.dtype)).view(tensor.shape)
             array = DeviceArray(tensor.memory, tensor.offset, dtype, tensor.shape)
-            return self._retyped(self.torch.from_dlpack(array), tensor.dtype) if self.torch else array
+            return _retyped(self.torch.from_dlpack(array), tensor.dtype) if self.torch else array
         strides = tensor.strides and [stride * dtype.size for stride in tensor.strides]
         array = numpy.ndarray(tensor.shape, dtype.to_numpy(), tensor.memory, tensor.offset, strides)
         if self.torch:
-            return self._retyped(self.torch.from_numpy(array), tensor.dtype)
+            return _retyped(self.torch.from_numpy(array), tensor.dtype)
         if tensor.strings:
             array = _as_strings(array)
         if not writable:
             array.flags.writeable = False
         return array
 
-    def _retyped(self, tensor: Any, dtype: DType) -> Any:
-        if not hasattr(self.torch, dtype.name):
-            raise Error(f"torch {self.torch.__version__} has no {dtype.name}")
-        return tensor if dtype.in_numpy else tensor.view(getattr(self.torch, dtype.name))
+
+def torch_type(dtype: DType) -> Any:
+    torch = sys.modules["torch"]
+    if not hasattr(torch, dtype.name):
+        raise Error(f"torch {torch.__version__} has no {dtype.name}")
+    return getattr(torch, dtype.name)
+
+
+def _retyped(tensor: Any, dtype: DType) -> Any:
+    return tensor if dtype.in_numpy else tensor.view(torch_type(dtype))
 
 
 def _as_strings(characters: NDArray[Any]) -> NDArray[Any]:

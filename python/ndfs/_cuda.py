@@ -4,20 +4,24 @@ import contextlib
 import ctypes
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._memory import Source, mark_shared, when_collected
+from ._memory import Source, bytes_at, mark_shared, when_collected
 
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 _POSIX_DESCRIPTOR = 1
 _ON_DEVICE, _READ_ONLY = 1, 1
-_COPY_BYTES = 8 << 20
+_NON_BLOCKING_STREAM = 1
+_SLEEPING_EVENT = 1 | 2  # a wait for it blocks instead of spinning, and it keeps no time
+# As much as the daemon offers in one call.
+_PINNED_BYTES = 4 << 20
 
 
 class _Driver:
@@ -59,8 +63,20 @@ class _Driver:
 _driver = functools.cache(_Driver)
 
 
+class _Pinned(NamedTuple):
+    """Host memory that the GPU can read by itself, and the stream that copies from it."""
+
+    buffer: NDArray[numpy.uint8]
+    stream: c_void_p
+    copied: c_void_p
+
+
 class Device:
-    """A GPU by the caller's numbering, and a hold on the context that frameworks use too."""
+    """A GPU by the caller's numbering, and a hold on the context that frameworks use too.
+
+    Copies run on streams of their own, which wait for no other work. So call `synchronize`
+    before filling memory that another library has handed out.
+    """
 
     def __init__(self, ordinal: int) -> None:
         self.call = call = _driver()
@@ -71,16 +87,18 @@ class Device:
         call("cuDeviceGet", byref(handle), ordinal)
         call("cuDeviceGetUuid_v2", uuid, handle)
         self.ordinal, self.uuid, self._context = ordinal, uuid.raw.hex(), c_void_p()
+        self._handle, self._visible = handle, count.value
+        self._of_thread = threading.local()
         call("cuDevicePrimaryCtxRetain", byref(self._context), handle)
         when_collected(self, lambda: call.undo("cuDevicePrimaryCtxRelease_v2", handle))
 
     def run(self, symbol: str, *arguments: Any) -> None:
         """Make a call in the device's context, and leave the thread's own as it was."""
-        with self._current():
+        with self.current():
             self.call(symbol, *arguments)
 
     @contextlib.contextmanager
-    def _current(self) -> Iterator[None]:
+    def current(self) -> Iterator[None]:
         self.call("cuCtxPushCurrent_v2", self._context)
         try:
             yield
@@ -92,9 +110,29 @@ class Device:
 
     def undo(self, symbol: str, *arguments: Any) -> None:
         """Free memory, once no kernel can be using it."""
-        with contextlib.suppress(Error), self._current():
+        with contextlib.suppress(Error), self.current():
             self.call.undo("cuCtxSynchronize")
             self.call(symbol, *arguments)
+
+    def pinned(self) -> _Pinned:
+        """Return the calling thread's buffer. It is freed when that thread ends, as a copier soon does."""
+        if not hasattr(self._of_thread, "pinned"):
+            self._of_thread.pinned = self._pin()
+        pinned: _Pinned = self._of_thread.pinned
+        return pinned
+
+    def _pin(self) -> _Pinned:
+        address, stream, event = c_void_p(), c_void_p(), c_void_p()
+        with contextlib.ExitStack() as steps:
+            self.run("cuMemHostAlloc", byref(address), c_size_t(_PINNED_BYTES), 0)
+            steps.callback(self.undo, "cuMemFreeHost", address)
+            self.run("cuStreamCreate", byref(stream), _NON_BLOCKING_STREAM)
+            steps.callback(self.undo, "cuStreamDestroy_v2", stream)
+            self.run("cuEventCreate", byref(event), _SLEEPING_EVENT)
+            steps.callback(self.undo, "cuEventDestroy_v2", event)
+            buffer = bytes_at(None, address.value or 0, _PINNED_BYTES, True)
+            when_collected(buffer.base, steps.pop_all().close)
+        return _Pinned(buffer, stream, event)
 
     def allocate(self, size: int) -> "DeviceMemory":
         address = c_uint64()
@@ -114,8 +152,11 @@ class Device:
             steps.callback(self.call.undo, "cuMemAddressFree", address, length)
             self.run("cuMemMap", address, length, c_size_t(0), handle, zero)
             steps.callback(self.undo, "cuMemUnmap", address, length)
-            access = (c_int * 3)(_ON_DEVICE, self.ordinal, _READ_ONLY)
-            self.run("cuMemSetAccess", address, length, access, c_size_t(1))
+            self._let_read(self.ordinal, address, length)
+            # Enabling peer access covers only ordinary allocations, so this one is opened to each peer.
+            for peer in self._peers():
+                with contextlib.suppress(Error):  # some hosts allow only eight peers at a time
+                    self._let_read(peer, address, length)
             detach = steps.pop_all()
 
         def release() -> None:
@@ -126,20 +167,37 @@ class Device:
         mark_shared(memory, address.value, size, release)
         return memory
 
+    def _let_read(self, ordinal: int, address: c_uint64, length: c_size_t) -> None:
+        self.run("cuMemSetAccess", address, length, (c_int * 3)(_ON_DEVICE, ordinal, _READ_ONLY), c_size_t(1))
+
+    def _peers(self) -> Iterator[int]:
+        """Yield the other devices that can reach this one's memory."""
+        handle, reaches = c_int(), c_int()
+        for ordinal in range(self._visible):
+            if ordinal != self.ordinal:
+                self.call("cuDeviceGet", byref(handle), ordinal)
+                self.call("cuDeviceCanAccessPeer", byref(reaches), handle, self._handle)
+                if reaches.value:
+                    yield ordinal
+
 
 class DeviceMemory:
-    def __init__(self, device: Device, address: int) -> None:
-        self.device, self.address = device, address
+    def __init__(self, device: Device, address: int, owner: Any = None) -> None:
+        """`owner` is torch's tensor, if the memory is torch's."""
+        self.device, self.address, self.owner = device, address, owner
 
     def fill(self, at: int, source: Source) -> None:
-        """Copy bytes here. It has arrived once the device is synchronized."""
-        length = source.left
-        buffer = numpy.empty(min(length, _COPY_BYTES), numpy.uint8)
-        for done in range(0, length, _COPY_BYTES):
-            piece = buffer[: length - done]
-            source.read(piece)
-            target = c_uint64(self.address + at + done)
-            self.device.run("cuMemcpyHtoD_v2", target, c_void_p(piece.ctypes.data), c_size_t(piece.size))
+        """Copy bytes here, and wait until they have arrived. Other threads keep the bus busy meanwhile."""
+        buffer, stream, copied = self.device.pinned()
+        call, target = self.device.call, self.address + at
+        with self.device.current():
+            while size := min(source.left, buffer.size):
+                source.read(buffer[:size])
+                host = c_void_p(buffer.ctypes.data)
+                call("cuMemcpyHtoDAsync_v2", c_uint64(target), host, c_size_t(size), stream)
+                call("cuEventRecord", copied, stream)
+                call("cuEventSynchronize", copied)
+                target += size
 
     def read(self, at: int, length: int) -> NDArray[numpy.uint8]:
         copy = numpy.empty(length, numpy.uint8)

@@ -5,6 +5,7 @@ import os
 import pickle
 import struct
 import weakref
+from ctypes import byref, c_size_t, c_ubyte, c_uint64, c_void_p
 from pathlib import Path
 
 import numpy
@@ -15,16 +16,18 @@ from samples import assert_same, described, every_type, noise
 
 import ndfs
 from ndfs import _dlpack
+from ndfs._cuda import Device, DeviceMemory
 from ndfs._dtypes import DTYPES
 
 
 @pytest.fixture(autouse=True)
-def no_leaks():
+def no_leaks_and_no_unpinned_copies():
     yield
     gc.collect()
     counters = Path(os.environ["FAKECUDA_STATE"], f"counters.{os.getpid()}")
     if counters.exists():
-        assert struct.unpack_from("7q", counters.read_bytes()) == 7 * (0,)
+        *live, _, unpinned_copies = struct.unpack("9q", counters.read_bytes())
+        assert (live, unpinned_copies) == (7 * [0], 0)
 
 
 @pytest.fixture
@@ -101,10 +104,99 @@ def test_a_failed_attach_gives_everything_back(mount, path, symbol):
     mount.await_jobs(path, 0)
 
 
-def test_a_failed_copy_ends_the_load(any_mount, path):
-    Path(os.environ["FAKECUDA_STATE"], "fail.cuMemcpyHtoD_v2").write_text("999 0\n")
-    with pytest.raises(ndfs.Error, match="cuMemcpyHtoD_v2: CUDA_ERROR_UNKNOWN"):
-        ndfs.load(any_mount / path, device="cuda:0")
+@pytest.mark.parametrize(
+    "symbol",
+    [
+        "cuMemHostAlloc",
+        "cuStreamCreate",
+        "cuEventCreate",
+        "cuMemcpyHtoDAsync_v2",
+        "cuEventRecord",
+        "cuEventSynchronize",
+    ],
+)
+def test_a_failed_copy_ends_the_load(any_mount, source, name, symbol):
+    torch.save({"w": torch.ones(3)}, source / f"{name}.pt")
+    Path(os.environ["FAKECUDA_STATE"], f"fail.{symbol}").write_text("999 0\n")
+    with pytest.raises(ndfs.Error, match=f"{symbol}: CUDA_ERROR_UNKNOWN"):
+        ndfs.load(any_mount / f"{name}.pt", device="cuda:0")
+
+
+def test_a_peer_reads_shared_memory(mount, path):
+    array = ndfs.share(mount / path, device="cuda:1")["int64"]
+    assert DeviceMemory(Device(0), array.address).read(0, array.nbytes).tobytes() == array.tobytes()
+    Path(os.environ["FAKECUDA_STATE"], "fail.cuMemSetAccess").write_text("801 1\n")  # the peer's
+    assert_same(ndfs.share(mount / path, device="cuda:1"), every_type())
+    assert not Path(os.environ["FAKECUDA_STATE"], "fail.cuMemSetAccess").exists()
+
+
+class TorchOnTheDouble:
+    """This torch has no CUDA, so a CPU tensor says that it is on cuda:1, and gives an address there.
+
+    As with torch's allocator, a kernel that writes to new memory is still queued on some stream.
+    """
+
+    def __init__(self):
+        self.gpu, self.stream, self.memories = Device(1), c_void_p(), {}
+        self.gpu.run("cuStreamCreate", byref(self.stream), 1)
+        memories = self.memories
+
+        class Tensor(torch.Tensor):
+            device = torch.device("cuda:1")
+
+            def data_ptr(self):
+                start = memories[self.untyped_storage().data_ptr()].address
+                return start + self.storage_offset() * self.itemsize
+
+        self.tensor_class = Tensor
+
+    def adopt(self, tensor):
+        size = tensor.untyped_storage().nbytes()
+        memory = self.memories[tensor.untyped_storage().data_ptr()] = self.gpu.allocate(size)
+        if size:
+            self.gpu.run("cuMemsetD8Async", c_uint64(memory.address), c_ubyte(7), c_size_t(size), self.stream)
+        return tensor.as_subclass(self.tensor_class)
+
+    def fetch(self, tensor):
+        """Return what the device has."""
+        content = DeviceMemory(self.gpu, tensor.data_ptr()).read(0, tensor.nbytes)
+        return str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), content.tobytes()
+
+
+@pytest.fixture
+def double(monkeypatch):
+    double, empty, to = TorchOnTheDouble(), torch.empty, torch.Tensor.to
+
+    def empty_anywhere(*shape, device=None, **options):
+        if device == "cuda:1":
+            return double.adopt(empty(*shape, **options))
+        return empty(*shape, device=device, **options)
+
+    def to_anywhere(tensor, where):
+        if where != torch.device("cuda:1"):
+            return to(tensor, where)
+        # The double takes only pinned memory here, and only on a thread that has a context.
+        scratch = double.gpu.allocate(tensor.nbytes)
+        source, size = c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes)
+        double.gpu.call("cuMemcpyHtoDAsync_v2", c_uint64(scratch.address), source, size, double.stream)
+        return torch.from_numpy(scratch.read(0, tensor.nbytes))
+
+    with monkeypatch.context() as patches:
+        patches.setattr(torch, "empty", empty_anywhere)
+        patches.setattr(torch.Tensor, "to", to_anywhere)
+        patches.setattr(torch.cuda, "is_available", lambda: True)
+        yield double
+    double.gpu.undo("cuStreamDestroy_v2", double.stream)
+    double.memories.clear()
+    vars(double).clear()
+
+
+def test_torch_gets_its_own_memory_after_its_queued_work(any_mount, source, name, double):
+    want = {**every_type(), "large": noise("int32", 1500, 1501)}
+    torch.save(want, source / f"{name}.pt")
+    got = ndfs.load(any_mount / f"{name}.pt", framework="torch", device="cuda:1")
+    assert {type(tensor) for tensor in got.values()} == {double.tensor_class}
+    assert {key: double.fetch(got[key]) for key in got} == {key: described(want[key]) for key in want}
 
 
 def test_a_bad_device_number(mount, path):
