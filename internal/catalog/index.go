@@ -59,7 +59,7 @@ func (c *Catalog) newIndex(container *format.Container, files []remote.Info, oth
 }
 
 func bytesOf(c *format.Container) int64 {
-	bytes := (len(c.Tensors)+len(c.Members)+len(c.Skipped)+len(c.Warnings))*tensorBytes + len(c.Metadata)
+	bytes := (len(c.Tensors)+len(c.Members)+len(c.Skipped)+len(c.Warnings))*tensorBytes + len(c.Metadata) + len(c.Structure)
 	for i := range c.Tensors {
 		bytes += len(c.Tensors[i].Name)
 	}
