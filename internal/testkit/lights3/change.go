@@ -29,7 +29,7 @@ func (s *Server) serveChange(w http.ResponseWriter, r *http.Request, key string,
 	case r.Method == http.MethodPut:
 		err = s.put(w, r, link, "CopyObjectResult", func(staged string) error { return s.publish(r, staged, key) })
 	case r.Method == http.MethodPost && query.Has("uploads"):
-		err = s.beginUpload(w, key)
+		err = s.beginUpload(w, r, key)
 	case r.Method == http.MethodPost && inParts:
 		err = s.completeUpload(w, r, key)
 	case r.Method == http.MethodDelete && inParts:

@@ -10,12 +10,15 @@ import (
 )
 
 const (
-	uploadPrefix = "upload-"
-	smallestPart = 5 << 20
-	mostParts    = 10_000
+	uploadPrefix   = "upload-"
+	checksumHeader = "X-Amz-Checksum-Algorithm"
+	smallestPart   = 5 << 20
+	mostParts      = 10_000
 )
 
-func (s *Server) beginUpload(w http.ResponseWriter, key string) error {
+func (s *Server) beginUpload(w http.ResponseWriter, r *http.Request, key string) error {
+	// As Amazon does, it agrees to a kind of checksum.
+	w.Header()[checksumHeader] = r.Header.Values(checksumHeader)
 	dir, err := os.MkdirTemp(s.staging, uploadPrefix)
 	if err == nil {
 		reply(w, http.StatusOK, struct {
