@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"ndfs/format"
+	"ndfs/internal/memo"
 )
 
 // A parse takes memory in proportion to the header that it reads, but how much that is
@@ -37,7 +38,8 @@ var errNoTurn = errors.New("other large headers are being parsed")
 
 // meter counts the bytes of one attempt at a parse. It is safe for concurrent use.
 type meter struct {
-	room room
+	room    room
+	results *memo.Table
 
 	mu    sync.Mutex
 	bytes int64
@@ -45,25 +47,22 @@ type meter struct {
 	held, wanted int
 }
 
-// inRoom runs parse, perhaps several times. name is a path, for errors.
+// inRoom runs parse, perhaps several times. name is a path, for errors. It keeps its turn
+// until the result is stored, so that the next parse can make room beside that.
 func inRoom[V any](ctx context.Context, c *Catalog, r room, name string, parse func(*meter) (V, error)) (value V, err error) {
-	for class := 0; ; {
-		m := &meter{room: r, held: class, wanted: class}
-		func() {
-			defer m.leave()
-			value, err = parse(m)
-		}()
-		if m.wanted == m.held {
+	m := &meter{room: r, results: c.results}
+	defer func() { memo.AfterStore(ctx, m.leave) }()
+	for {
+		if value, err = parse(m); m.wanted == m.held {
 			return value, err
 		}
-		class, value = m.wanted, *new(V)
+		m.leave()
+		class := m.wanted
+		m, value = &meter{room: r, results: c.results}, *new(V)
 		if err := c.AwaitTurn(ctx, r[class].turns, name); err != nil {
 			return value, err
 		}
-		if class == len(r)-1 {
-			c.results.Shrink()
-			runtime.GC() // or the heap would grow to twice the peak of the parse before
-		}
+		m.enter(class)
 	}
 }
 
@@ -83,10 +82,18 @@ func (m *meter) WillHold(n int64) error {
 	select {
 	case m.room[m.wanted].turns <- struct{}{}:
 		m.leave()
-		m.held = m.wanted
+		m.enter(m.wanted)
 		return nil
 	default:
 		return errNoTurn
+	}
+}
+
+// enter is called with a turn in a class.
+func (m *meter) enter(class int) {
+	if m.held, m.wanted = class, class; class == len(m.room)-1 {
+		m.results.Shrink()
+		runtime.GC() // or the heap would grow to twice the peak of the parse before
 	}
 }
 

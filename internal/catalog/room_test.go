@@ -1,16 +1,21 @@
 package catalog
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"ndfs/internal/cache"
+	"ndfs/internal/memo"
 	"ndfs/internal/testkit"
 	"ndfs/remote/local"
 )
@@ -108,4 +113,41 @@ func TestSetsOfLargeShardsAreAllJoined(t *testing.T) {
 		})
 	}
 	joins.Wait()
+}
+
+// Two kept indexes and a parse would be the daemon's peak.
+func TestALargeParseFindsTheResultsBeforeItShrunk(t *testing.T) {
+	for _, queued := range []bool{false, true} {
+		c := localCatalog(t)
+		var results []weak.Pointer[[64]byte] // guarded by the turn
+		var parses sync.WaitGroup
+		for i := range 6 {
+			parses.Go(func() {
+				_, err := memo.Get(t.Context(), c.results, fmt.Sprint(i), func(ctx context.Context) (*[64]byte, int64, error) {
+					result, err := inRoom(ctx, c, parseRoom, "/", func(m *meter) (*[64]byte, error) {
+						if err := m.WillHold(100 << 20); err != nil {
+							return nil, err
+						}
+						time.Sleep(20 * time.Millisecond)
+						runtime.GC()
+						if results = slices.DeleteFunc(results, func(p weak.Pointer[[64]byte]) bool { return p.Value() == nil }); len(results) > 1 {
+							t.Errorf("queued=%t: %d results are in memory during a parse", queued, len(results))
+						}
+						result := new([64]byte)
+						results = append(results, weak.Make(result))
+						return result, nil
+					})
+					time.Sleep(10 * time.Millisecond) // the next in line must wait for this too
+					return result, hotIndexBytes * 3 / 5, err
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			})
+			if !queued {
+				parses.Wait()
+			}
+		}
+		parses.Wait()
+	}
 }

@@ -76,7 +76,9 @@ func Get[V any](ctx context.Context, t *Table, key string, compute func(context.
 			if known, ok := t.get(key); ok {
 				return known.value, known.err
 			}
-			value, bytes, err := compute(t.ctx)
+			after := new(afterStore)
+			defer after.run()
+			value, bytes, err := compute(context.WithValue(t.ctx, afterStoreKey{}, after))
 			if err == nil || t.permanent(err) {
 				t.put(key, result{value, err}, bytes+entryBytes)
 			}
@@ -85,6 +87,27 @@ func Get[V any](ctx context.Context, t *Table, key string, compute func(context.
 	}
 	value, _ := known.value.(V)
 	return value, known.err
+}
+
+type (
+	afterStoreKey struct{}
+	afterStore    []func()
+)
+
+func (a *afterStore) run() {
+	for _, do := range *a {
+		do()
+	}
+}
+
+// AfterStore calls do once the table has the result of the computation that was given
+// ctx, which must call it from its own goroutine. With any other ctx it calls do at once.
+func AfterStore(ctx context.Context, do func()) {
+	if after, ok := ctx.Value(afterStoreKey{}).(*afterStore); ok {
+		*after = append(*after, do)
+	} else {
+		do()
+	}
 }
 
 func (t *Table) get(key string) (result, bool) {
