@@ -22,6 +22,8 @@ var (
 	ErrChanged = errors.New("replaced or deleted since it was opened")
 	// ErrUnavailable means that the store did not answer, but may answer later.
 	ErrUnavailable = errors.New("store unavailable")
+	// ErrArchived means that a file is listed, but cannot be read until it is restored.
+	ErrArchived = errors.New("archived, so restore it first")
 )
 
 // Kind says what a path names.

@@ -9,16 +9,11 @@ import (
 	"hash/crc32"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"ndfs/remote"
 )
-
-// unsignedBody keeps the signature from hashing a body, which the store checks
-// against its checksum anyway.
-var unsignedBody = s3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
 
 // checksum returns the value of one of two headers, and nil for the other.
 func (u *upload) checksum(p *part) (contentMD5, checksumCRC32 *string) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/encoding/httpbinding"
@@ -30,9 +31,13 @@ type copier struct {
 }
 
 func (s *store) copy(ctx context.Context, source remote.Info, to string) (err error) {
+	bucket := s.bucket
+	if arn.IsARN(bucket) {
+		bucket += "/object"
+	}
 	c := copier{
 		upload: newUpload(s, to, true), source: source,
-		copySource: aws.String(s.bucket + httpbinding.EscapePath(source.Path, false)),
+		copySource: aws.String(bucket + httpbinding.EscapePath(source.Path, false)),
 		tag:        aws.String(`"` + source.Version + `"`),
 	}
 	if c.head, err = c.checkSource(ctx); err != nil {
@@ -97,10 +102,6 @@ func (c *copier) copyWhole(ctx context.Context) error {
 		return err
 	})
 }
-
-// errUnconfirmed is for a 200 without a result. A store sends its status before it
-// has done the work, so the status alone shows nothing.
-var errUnconfirmed = unavailable(errors.New("the reply ended without a result"))
 
 func (c *copier) copyParts(ctx context.Context) error {
 	marker := c.metadata[uploadMarkerKey]

@@ -32,7 +32,7 @@ func replyOf(err error) *replyError {
 	if !ok || response.Response == nil || response.Response.Response == nil {
 		return nil
 	}
-	reply := &replyError{status: response.HTTPStatusCode(), region: response.Response.Header.Get("X-Amz-Bucket-Region")}
+	reply := &replyError{status: response.HTTPStatusCode(), region: response.Response.Header.Get(regionHeader)}
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		reply.code, reply.message = api.ErrorCode(), api.ErrorMessage()
 	} else if reply.status < http.StatusMultipleChoices {
@@ -49,6 +49,9 @@ func (e *replyError) Error() string {
 	if e.message != "" && e.message != http.StatusText(e.status) {
 		text += ": " + strings.TrimSuffix(e.message, ".")
 	}
+	if e.suggestsOtherRegion() {
+		text += "; name the bucket's region with --region"
+	}
 	if kind := e.Unwrap(); kind != nil {
 		return kind.Error() + ": " + text
 	}
@@ -58,8 +61,11 @@ func (e *replyError) Error() string {
 func (e *replyError) Unwrap() error {
 	switch e.code {
 	// InternalError may come inside a 200, at the end of an upload.
-	case "RequestTimeout", "IncompleteBody", "BadDigest", "SlowDown", "InternalError", "ConditionalRequestConflict", "OperationAborted":
+	case "RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentChecksumMismatch",
+		"SlowDown", "InternalError", "ConditionalRequestConflict", "OperationAborted":
 		return remote.ErrUnavailable
+	case "InvalidObjectState", "ObjectNotInActiveTierError":
+		return remote.ErrArchived
 	case "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidTokenId":
 		return fs.ErrPermission
 	}

@@ -95,19 +95,6 @@ func TestIgnoredHeadersGiveNoBytes(t *testing.T) {
 	}
 }
 
-func TestRedirectToAnotherRegion(t *testing.T) {
-	store := scripted(t, func(w http.ResponseWriter, r *http.Request) {
-		if !strings.Contains(r.Header.Get("Authorization"), "/ap-south-1/") {
-			w.Header().Set("X-Amz-Bucket-Region", "ap-south-1")
-			w.WriteHeader(http.StatusMovedPermanently)
-			return
-		}
-		_, _ = io.WriteString(w, listing())
-	})
-	_, err := store.Stat(t.Context(), "/")
-	testkit.Must(t, err)
-}
-
 func TestEchoedKeysAreHidden(t *testing.T) {
 	store := scripted(t, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusForbidden)

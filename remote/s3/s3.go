@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"golang.org/x/sync/semaphore"
 
 	"ndfs/remote"
@@ -48,10 +49,10 @@ type store struct {
 	renewing sync.Mutex
 }
 
-// New returns the store of a bucket. It reads the configuration, but sends no
-// request.
+// New returns the store of a bucket, which may be the ARN of an access point. It
+// reads the configuration, but sends no request.
 func New(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
-	if bucket == "" || strings.ContainsAny(bucket, "/@") {
+	if bucket == "" || strings.Contains(bucket, "@") || (strings.Contains(bucket, "/") && !arn.IsARN(bucket)) {
 		return nil, errors.New("an S3 location has the form s3://bucket/key, with no credentials")
 	}
 	s := &store{bucket: bucket, opts: opts, buffers: newBuffers(), copying: semaphore.NewWeighted(parallelCopies)}
@@ -80,6 +81,12 @@ func (s *store) URL(path string) string {
 func (s *store) Close() error {
 	s.session.Load().http.CloseIdleConnections()
 	return nil
+}
+
+// isDirectoryBucket reports whether the name is that of a bucket of S3 Express, or
+// of an access point to one.
+func isDirectoryBucket(name string) bool {
+	return strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
 }
 
 func keyOf(path string) string { return strings.TrimPrefix(path, "/") }

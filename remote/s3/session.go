@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 
 	"ndfs/remote"
 	"ndfs/remote/retry"
@@ -57,7 +58,8 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 		o.UsePathStyle = opts.PathStyle
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired // ranges have none
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired // uploads bring their own
-		o.ContinueHeaderThresholdBytes = -1                                       // Expect would cost each part a round trip
+		o.UseARNRegion = true
+		o.APIOptions = append(o.APIOptions, leaveEncodingUnsigned)
 		if opts.Endpoint != "" {
 			o.BaseEndpoint = &opts.Endpoint
 		}
@@ -66,6 +68,13 @@ func loadSession(ctx context.Context, opts Options) (*session, error) {
 		return s, checkEndpoint(*endpoint)
 	}
 	return s, nil
+}
+
+// leaveEncodingUnsigned removes the step that sets Accept-Encoding before signing.
+// Google's front end changes that header, so the transport sets it instead.
+func leaveEncodingUnsigned(stack *middleware.Stack) error {
+	_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // an operation may lack it
+	return nil
 }
 
 // step calls send within a retry.Step.
@@ -115,7 +124,8 @@ func (s *store) failure(ctx context.Context, used *session, err error) error {
 func (s *store) renewSession(ctx context.Context, used *session, err error) bool {
 	reply := replyOf(err)
 	region := used.client.Options().Region
-	moved := reply != nil && reply.region != "" && reply.region != region
+	named := s.regionAfter(ctx, used.client, reply)
+	moved := named != "" && named != region
 	if !moved && !used.creds.mayBeStale(reply, err) {
 		return false
 	}
@@ -126,7 +136,7 @@ func (s *store) renewSession(ctx context.Context, used *session, err error) bool
 	}
 	if moved {
 		next := *used
-		next.client = s3.New(used.client.Options(), func(o *s3.Options) { o.Region = reply.region })
+		next.client = s3.New(used.client.Options(), func(o *s3.Options) { o.Region = named })
 		s.session.Store(&next)
 		return true
 	}

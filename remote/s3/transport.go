@@ -48,19 +48,21 @@ func newHTTPClient(configured aws.HTTPClient) *http.Client {
 type transport struct{ *http.Transport }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method == http.MethodGet {
-		return t.Transport.RoundTrip(request)
-	}
 	ctx := request.Context()
+	request = request.Clone(ctx)
+	request.Header.Set("Accept-Encoding", "identity")
 	if request.Body != nil && request.Body != http.NoBody {
-		request = request.WithContext(ctx)
 		request.Body = progressBody{request.Body, ctx}
 	}
 	response, err := t.Transport.RoundTrip(request)
-	if err == nil {
+	if err != nil {
+		return nil, err
+	}
+	if request.Method != http.MethodGet {
 		response.Body = progressBody{response.Body, ctx}
 	}
-	return response, err
+	liftRegion(response)
+	return response, nil
 }
 
 type progressBody struct {
