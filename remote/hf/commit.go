@@ -1,0 +1,97 @@
+package hf
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"ndfs/remote"
+	"ndfs/remote/retry"
+)
+
+const (
+	// maxReplyBytes bounds one reply of the Hub's API.
+	maxReplyBytes = 64 << 20
+	// keyVersion is raised when the meaning of a key or of a note changes.
+	keyVersion = "hf 1"
+)
+
+// isDigest accepts a SHA-1 or a SHA-256.
+var isDigest = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
+
+// commit has the fields of the Hub's reply, and is also a note.
+type commit struct {
+	SHA          string    `json:"sha"`
+	LastModified time.Time `json:"lastModified"`
+}
+
+// pin returns the commit that the revision named when it was first asked for.
+func (s *store) pin(ctx context.Context) (*commit, error) {
+	if pinned := s.pinned.Load(); pinned != nil {
+		return pinned, nil
+	}
+	var saved commit
+	isSaved := s.load(s.key("commit", s.repo.revision), &saved) && isDigest(saved.SHA)
+	if isSaved && (s.hub.offline != "" || saved.SHA == s.repo.revision) {
+		s.keepCommit(&saved)
+		return s.pinned.Load(), nil
+	}
+	err := retry.Step(ctx, func(ctx context.Context) error {
+		return s.pinning.Do(ctx, func() error { return s.askCommit(ctx) })
+	})
+	if isSaved && errors.Is(err, remote.ErrUnavailable) {
+		err = fmt.Errorf("%w; with HF_HUB_OFFLINE=1 the cache serves commit %.7s", err, saved.SHA)
+	}
+	return s.pinned.Load(), err
+}
+
+func (s *store) askCommit(ctx context.Context) error {
+	if s.pinned.Load() != nil {
+		return nil
+	}
+	u, err := s.hub.url(s.repo.apiPath("revision", s.repo.revision, ""))
+	if err != nil {
+		return err
+	}
+	reply, err := s.hub.client.Fetch(ctx, u, maxReplyBytes)
+	if err != nil {
+		return err
+	}
+	var found commit
+	if json.Unmarshal(reply.Body, &found) != nil || !isDigest(found.SHA) || isDigest(s.repo.revision) && found.SHA != s.repo.revision {
+		return s.errNoHub("the commit of a revision")
+	}
+	s.keepCommit(&found)
+	return nil
+}
+
+// keepCommit saves even a commit that came from a note, so that the note counts as used.
+func (s *store) keepCommit(found *commit) {
+	if s.pinned.CompareAndSwap(nil, found) {
+		s.save(s.key("commit", s.repo.revision), found)
+		s.save(s.key("commit", found.SHA), found)
+	}
+}
+
+func (s *store) errNoHub(wanted string) error {
+	return fmt.Errorf("%s did not answer with %s, as a Hub would: check HF_ENDPOINT and any proxy", s.hub.base, wanted)
+}
+
+// key names something of this repository, at any revision.
+func (s *store) key(parts ...string) string {
+	return strings.Join(append([]string{keyVersion, s.hub.base.String(), s.repo.kind, s.repo.id}, parts...), "\x00")
+}
+
+func (s *store) load(key string, value any) bool {
+	return s.notes != nil && json.Unmarshal(s.notes.Note(key), value) == nil
+}
+
+func (s *store) save(key string, value any) {
+	if note, err := json.Marshal(value); err == nil && s.notes != nil {
+		s.notes.SetNote(key, note)
+	}
+}
