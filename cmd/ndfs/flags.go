@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -86,7 +87,13 @@ func (f *sourceFlags) eachPath(ctx context.Context, paths []string, work func(co
 // KB, MB and so on are powers of 1000. It is 0 until set.
 type byteSize int64
 
+// decimalComma matches a comma that does not part thousands. The parser would drop it.
+var decimalComma = regexp.MustCompile(`,(\d{0,2}(\D|$)|\d{4})`)
+
 func (s *byteSize) Set(text string) error {
+	if text = strings.TrimSpace(text); decimalComma.MatchString(text) {
+		return errors.New("expected a point before a fraction, as in 1.5G")
+	}
 	if text != "" && strings.ContainsAny(text[len(text)-1:], "kKmMgGtT") {
 		text += "i"
 	}
