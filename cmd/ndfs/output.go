@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/term"
 
+	"ndfs/internal/stores"
 	"ndfs/internal/text"
 )
 
@@ -26,7 +29,7 @@ func printJSON(value any) error {
 
 // printLine writes one line of results. Its arguments may be any text of the user's.
 func printLine(format string, args ...any) error {
-	_, err := fmt.Println(text.Escape(fmt.Sprintf(format, args...)))
+	_, err := fmt.Println(withoutQueries(text.Escape(fmt.Sprintf(format, args...))))
 	return err
 }
 
@@ -39,9 +42,29 @@ func printLines(lines []string) error {
 // report writes an error to standard error.
 func report(err error) {
 	for _, line := range text.ErrorLines(withURLHint(err)) {
-		fmt.Fprintln(os.Stderr, "ndfs:", line)
+		fmt.Fprintln(os.Stderr, "ndfs:", withoutQueries(line))
 	}
 }
+
+// withoutQueries removes the query of each URL among the arguments from an escaped line.
+// It may be a credential, and any message may name a PATH, or a place within one.
+func withoutQueries(line string) string {
+	for _, query := range givenQueries() {
+		line = strings.ReplaceAll(line, query, "")
+	}
+	return line
+}
+
+// givenQueries puts the longest first, since one may begin with another.
+var givenQueries = sync.OnceValue(func() (queries []string) {
+	for _, arg := range os.Args[1:] {
+		if query := arg[len(stores.WithoutQuery(arg)):]; len(query) > 1 {
+			queries = append(queries, text.Escape(query))
+		}
+	}
+	slices.SortFunc(queries, func(a, b string) int { return len(b) - len(a) })
+	return queries
+})
 
 // reportLosses tells what the copy of a PATH lacks.
 func reportLosses(path string, losses []string) {

@@ -59,7 +59,7 @@ func quoteArguments(args []string) string {
 		if _, err := stores.Parse(arg); err != nil && isURL {
 			arg = scheme + "://…"
 		}
-		quoted = append(quoted, strconv.Quote(arg))
+		quoted = append(quoted, strconv.Quote(stores.WithoutQuery(arg)))
 	}
 	if len(args) > most {
 		quoted = append(quoted, "…")
@@ -151,7 +151,7 @@ func explainValueError(prefix string, err error) error {
 	if invalid.GetFlag().Value.Type() == "bool" {
 		reason = errors.New("expected no value, or true or false")
 	}
-	return errkind.Invalidf("%s%s was given %q: %w", prefix, invalid.GetFlag().Name, invalid.GetValue(), reason)
+	return errkind.Invalidf("%s%s was given %q: %w", prefix, invalid.GetFlag().Name, stores.WithoutQuery(invalid.GetValue()), reason)
 }
 
 func needsValue(prefix, separator string, flag *pflag.Flag) error {

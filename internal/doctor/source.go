@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,12 +25,12 @@ func checkSource(ctx context.Context, r *resolve.Resolver, at stores.Location) [
 	case errors.Is(err, fs.ErrPermission):
 		return found(Failed, "credentials", "%v; %s", err, kind.IfRefused)
 	case errors.Is(err, fs.ErrNotExist):
-		return found(Failed, "store", "%v; check the name, with `ndfs ls` of what is above it", err)
+		return found(Failed, "store", "%v; %s", err, cmp.Or(kind.IfMissing, "check the name, with `ndfs ls` of what is above it"))
 	case err != nil:
 		return found(Failed, "store", "%v; %s", err, kind.IfSilent)
 	}
 	credentials := "the store accepts them"
-	if at.Kind().IsAnonymous(r.Options().Options) {
+	if at.IsAnonymous(r.Options().Options) {
 		credentials = "none are needed"
 	}
 	findings := append(found(OK, "credentials", "%s", credentials),
@@ -90,7 +91,7 @@ func readByte(ctx context.Context, store remote.Store, file remote.Info) error {
 }
 
 func checkContainer(ctx context.Context, r *resolve.Resolver, at stores.Location) []Finding {
-	container, err := resolve.Use(ctx, r, at.String(), func(n browse.Node) (browse.Checkpoint, error) { return n.Open(ctx) })
+	container, err := resolve.Use(ctx, r, at.WithQuery(), func(n browse.Node) (browse.Checkpoint, error) { return n.Open(ctx) })
 	if err != nil {
 		return found(Failed, "container", "%v; a single file mounts only if ndfs can read it, but its directory always does", err)
 	}

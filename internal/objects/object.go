@@ -3,7 +3,6 @@ package objects
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -28,7 +27,7 @@ func (s *Store) Open(file remote.Info) (*Object, error) {
 		if s.Local() {
 			return s.openLocal(file)
 		}
-		return s.cache.Open(cache.Object{Key: s.cacheKey(file), Size: file.Size, Fetch: s.fetcher(file), RequestBytes: s.requestBytes}), nil
+		return s.cache.Open(s.cacheObject(file)), nil
 	})
 }
 
@@ -100,12 +99,6 @@ func (o *Object) Head(ctx context.Context, n int64) ([]byte, error) {
 	o.WillNeed(0, readahead.HeaderBytes(o.Length))
 	head := make([]byte, min(n, o.Length))
 	return head, o.ReadFull(ctx, head, 0)
-}
-
-// cacheKey includes the time, since two endpoints can have the same URLs and
-// not every store makes its ETags from content.
-func (s *Store) cacheKey(file remote.Info) string {
-	return fmt.Sprintf("%s\x00%s\x00%d", s.URL(file.Path), file.Version, file.ModTime.Unix())
 }
 
 func (s *Store) fetcher(file remote.Info) cache.Fetch {

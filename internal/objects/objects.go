@@ -36,7 +36,8 @@ type requestSizer interface{ RequestBytes() int64 }
 
 // Store is safe for concurrent use.
 type Store struct {
-	store remote.Store
+	// store is bare with retries.
+	store, bare remote.Store
 	// disk is nil for a remote store.
 	disk  localStore
 	cache *cache.Cache
@@ -66,7 +67,7 @@ var errClosed = errors.New("shutting down")
 
 // New takes over a store, and closes it in Close. The cache must outlive it.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
-	s := &Store{store: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
+	s := &Store{store: store, bare: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
 	s.edits = memo.NewLRU[int64](maxEdits)
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if disk, ok := store.(localStore); ok {

@@ -39,7 +39,7 @@ type Resolver struct {
 	catalogs map[catalogKey]*catalog.Catalog
 }
 
-type catalogKey struct{ scheme, host, format string }
+type catalogKey struct{ scheme, host, query, format string }
 
 // New checks the options. It touches neither a store nor the cache's directory.
 func New(opts stores.Options) (_ *Resolver, err error) {
@@ -78,11 +78,13 @@ func (r *Resolver) catalogWith(ctx context.Context, at stores.Location, format s
 	if r.catalogs == nil {
 		return nil, fs.ErrClosed
 	}
-	key := catalogKey{at.Scheme, at.Host, format}
+	key := catalogKey{at.Scheme, at.Host, at.Query, format}
 	if c, ok := r.catalogs[key]; ok {
 		return c, nil
 	}
-	store, err := at.Open(ctx, r.opts) // reads configuration, and sends nothing
+	withNotes := r.opts
+	withNotes.Notes = r.cache.Notes()
+	store, err := at.Open(ctx, withNotes) // reads configuration, and sends nothing
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +113,7 @@ func Use[T any](ctx context.Context, r *Resolver, name string, use func(browse.N
 	if err != nil {
 		return result, err
 	}
+	name = stores.WithoutQuery(name) // it is only for messages from here on
 	for hop := 0; ; hop++ {
 		if ctx.Err() != nil {
 			return result, context.Cause(ctx)

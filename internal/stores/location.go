@@ -2,10 +2,12 @@ package stores
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"ndfs/internal/errkind"
 	"ndfs/internal/linkpath"
@@ -18,10 +20,13 @@ const localScheme = "file"
 // Location is a path in a store.
 type Location struct {
 	Scheme string
-	// Host is the bucket, or the namenode or nameservice.
+	// Host is the bucket, the namenode or nameservice, the web server, or the repository
+	// with its revision.
 	Host string
 	// Path is absolute and clean.
 	Path string
+	// Query is that of a web URL. It may be a credential, so String leaves it out.
+	Query string
 }
 
 // Parse reads a path or a URL. A malformed one gives fs.ErrInvalid.
@@ -49,7 +54,11 @@ func Join(source, name string) string {
 	if scheme, _, isURL := cutScheme(source); isURL && scheme == localScheme {
 		name = strings.ReplaceAll(name, "%", "%25")
 	}
-	return strings.TrimSuffix(source, "/") + "/" + name
+	source, query, hasQueries := cutQuery(source)
+	if hasQueries {
+		name = encodeDelimiters.Replace(name)
+	}
+	return strings.TrimSuffix(source, "/") + "/" + name + query
 }
 
 // errSecret does not quote the source, since that may hold a secret.
@@ -104,10 +113,29 @@ func (l Location) String() string {
 	if l.Local() {
 		return l.Path
 	}
+	if l.Kind().hasQueries {
+		l.Path = encodeDelimiters.Replace(l.Path)
+	}
 	return l.Scheme + "://" + l.Host + strings.TrimSuffix(l.Path, "/")
+}
+
+// WithQuery is String for Parse to read again, and not for people.
+func (l Location) WithQuery() string {
+	if l.Query == "" {
+		return l.String()
+	}
+	return l.String() + "?" + l.Query
+}
+
+// CheckWritable fails with syscall.EROFS for a store that can only be read.
+func (l Location) CheckWritable() error {
+	if l.Kind().ReadOnly {
+		return errkind.Mark(fmt.Errorf("cannot write %s: %s:// is read-only", l, l.Scheme), syscall.EROFS)
+	}
+	return nil
 }
 
 // Open returns the location's store, which makes one attempt at each call.
 func (l Location) Open(ctx context.Context, opts Options) (remote.Store, error) {
-	return l.Kind().open(ctx, l.Host, opts)
+	return l.Kind().open(ctx, l, opts)
 }

@@ -11,6 +11,8 @@ import (
 	"ndfs/internal/config"
 	"ndfs/remote"
 	"ndfs/remote/hdfs"
+	"ndfs/remote/hf"
+	"ndfs/remote/https"
 	"ndfs/remote/local"
 	"ndfs/remote/s3"
 )
@@ -25,16 +27,21 @@ type Kind struct {
 	// IfRefused and IfSilent are what `ndfs doctor` advises when the store refuses
 	// a request, and when it does not answer.
 	IfRefused, IfSilent string
+	// IfMissing, if set, replaces its usual advice about a name that does not exist.
+	IfMissing string
 	// ChecksEntry is true if a user can be allowed to stat a directory but not to
 	// look into it, and only a request can show that.
 	ChecksEntry bool
+	ReadOnly    bool
 
+	// hasQueries is true if "?" and "#" end the path of a URL.
+	hasQueries bool
 	// parse gets the two parts of a URL after "://", split at the first slash.
 	parse func(scheme, host, name string) (Location, error)
-	open  func(ctx context.Context, host string, opts Options) (remote.Store, error)
+	open  func(ctx context.Context, at Location, opts Options) (remote.Store, error)
 	// addFlags may be nil. So may isAnonymous, if the store always needs credentials.
 	addFlags    func(FlagSet, *config.Options)
-	isAnonymous func(config.Options) bool
+	isAnonymous func(Location, config.Options) bool
 }
 
 // Options configure a store.
@@ -42,6 +49,8 @@ type Options struct {
 	config.Options
 	// Avoid is a local directory that is never entered: a daemon's own mount point.
 	Avoid string
+	// Notes may be nil. A store keeps there what it needs to work offline.
+	Notes hf.Notes
 }
 
 // FlagSet is the part of a flag library that the table needs.
@@ -56,10 +65,10 @@ var kinds = []Kind{
 		IfRefused: "this user must be able to read it, and to enter each directory above it",
 		IfSilent:  "check the disk or the network file system that holds it",
 		parse:     parseFileURL,
-		open: func(_ context.Context, _ string, opts Options) (remote.Store, error) {
+		open: func(_ context.Context, _ Location, opts Options) (remote.Store, error) {
 			return local.Store{Avoid: opts.Avoid}, nil
 		},
-		isAnonymous: func(config.Options) bool { return true },
+		isAnonymous: func(Location, config.Options) bool { return true },
 	},
 	{
 		Scheme: "s3", Title: "S3", Syntax: "s3://bucket/key-or-prefix",
@@ -67,8 +76,8 @@ var kinds = []Kind{
 		IfRefused:   "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or --profile; ndfs needs s3:GetObject, and s3:ListBucket for a prefix",
 		IfSilent:    "check --endpoint-url or AWS_ENDPOINT_URL, HTTPS_PROXY and the network; a store other than Amazon's may need --path-style",
 		parse:       parseBucketURL,
-		open: func(ctx context.Context, bucket string, opts Options) (remote.Store, error) {
-			return s3.New(ctx, bucket, opts.S3)
+		open: func(ctx context.Context, at Location, opts Options) (remote.Store, error) {
+			return s3.New(ctx, at.Host, opts.S3)
 		},
 		addFlags: func(flags FlagSet, opts *config.Options) {
 			flags.StringVar(&opts.S3.Endpoint, "endpoint-url", "", "reach S3 at `URL`")
@@ -77,7 +86,7 @@ var kinds = []Kind{
 			flags.BoolVar(&opts.S3.NoSignRequest, "no-sign-request", false, "send no credentials, for public buckets")
 			flags.BoolVar(&opts.S3.PathStyle, "path-style", false, "put the bucket in the URL's path, not in its host name")
 		},
-		isAnonymous: func(opts config.Options) bool { return opts.S3.NoSignRequest },
+		isAnonymous: func(_ Location, opts config.Options) bool { return opts.S3.NoSignRequest },
 	},
 	{
 		Scheme: "hdfs", Title: "HDFS", Syntax: "hdfs://[host:port|nameservice]/path",
@@ -86,10 +95,40 @@ var kinds = []Kind{
 		IfSilent:    "check the namenode's address or HADOOP_CONF_DIR, and that this host reaches the datanodes too",
 		ChecksEntry: true,
 		parse:       parseHostURL,
-		open: func(_ context.Context, namenode string, _ Options) (remote.Store, error) {
-			return hdfs.New(namenode)
+		open: func(_ context.Context, at Location, _ Options) (remote.Store, error) {
+			return hdfs.New(at.Host)
 		},
 	},
+	{
+		Scheme: "hf", Title: "the Hugging Face Hub", Syntax: "hf://owner/name[@revision][/path]",
+		IfRefused:   "check HF_TOKEN or the token file; a gated repository also needs its terms accepted",
+		IfSilent:    "check HF_ENDPOINT, HF_HUB_OFFLINE, HTTPS_PROXY and the network",
+		IfMissing:   "check the owner, name, revision and path; a private repository needs HF_TOKEN",
+		ReadOnly:    true,
+		parse:       parseHubURL,
+		isAnonymous: func(Location, config.Options) bool { return !hf.HasToken() },
+		open: func(_ context.Context, at Location, opts Options) (remote.Store, error) {
+			return hf.New(at.Host, opts.Notes)
+		},
+	},
+	webKind("https", "HTTPS"),
+	webKind("http", "HTTP"),
+}
+
+func webKind(scheme, title string) Kind {
+	return Kind{
+		Scheme: scheme, Title: title, Syntax: scheme + "://host/file",
+		IfRefused:  "ndfs sends no login, so the file must be public or its URL signed",
+		IfSilent:   "check the URL, " + title + "_PROXY and the network",
+		IfMissing:  "check the URL, which must name a file",
+		ReadOnly:   true,
+		hasQueries: true,
+		parse:      parseWebURL,
+		open: func(_ context.Context, at Location, _ Options) (remote.Store, error) {
+			return https.New(scheme+"://"+at.Host, at.Query)
+		},
+		isAnonymous: func(at Location, _ config.Options) bool { return at.Query == "" },
+	}
 }
 
 // Each returns one fact about every kind of store, in the order of the table.
@@ -111,6 +150,7 @@ func AddFlags(flags FlagSet, opts *config.Options) {
 }
 
 // IsAnonymous reports whether the store is reached without credentials.
-func (k Kind) IsAnonymous(opts config.Options) bool {
-	return k.isAnonymous != nil && k.isAnonymous(opts)
+func (l Location) IsAnonymous(opts config.Options) bool {
+	isAnonymous := l.Kind().isAnonymous
+	return isAnonymous != nil && isAnonymous(l, opts)
 }

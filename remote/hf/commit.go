@@ -37,7 +37,7 @@ func (s *store) pin(ctx context.Context) (*commit, error) {
 	var saved commit
 	isSaved := s.load(s.key("commit", s.repo.revision), &saved) && isDigest(saved.SHA)
 	if isSaved && (s.hub.offline != "" || saved.SHA == s.repo.revision) {
-		s.keepCommit(&saved)
+		s.pinned.CompareAndSwap(nil, &saved)
 		return s.pinned.Load(), nil
 	}
 	err := retry.Step(ctx, func(ctx context.Context) error {
@@ -65,16 +65,10 @@ func (s *store) askCommit(ctx context.Context) error {
 	if json.Unmarshal(reply.Body, &found) != nil || !isDigest(found.SHA) || isDigest(s.repo.revision) && found.SHA != s.repo.revision {
 		return s.errNoHub("the commit of a revision")
 	}
-	s.keepCommit(&found)
+	s.pinned.CompareAndSwap(nil, &found)
+	s.save(s.key("commit", s.repo.revision), found)
+	s.save(s.key("commit", found.SHA), found)
 	return nil
-}
-
-// keepCommit saves even a commit that came from a note, so that the note counts as used.
-func (s *store) keepCommit(found *commit) {
-	if s.pinned.CompareAndSwap(nil, found) {
-		s.save(s.key("commit", s.repo.revision), found)
-		s.save(s.key("commit", found.SHA), found)
-	}
 }
 
 func (s *store) errNoHub(wanted string) error {

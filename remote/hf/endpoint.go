@@ -47,6 +47,16 @@ func newEndpoint() (*endpoint, error) {
 	return e, nil
 }
 
+// HasToken reports whether the environment gives a token.
+func HasToken() bool {
+	e, err := newEndpoint()
+	if err != nil {
+		return false
+	}
+	token, _ := e.Token(e.base)
+	return token != ""
+}
+
 // firstSet returns the name of the first variable that has a value.
 func firstSet(preferred, other string) string {
 	if os.Getenv(preferred) != "" {

@@ -61,7 +61,9 @@ func (l *listing) advance(ctx context.Context) (err error) {
 	case !ok || err != nil:
 		return s.errNoHub("a list of files")
 	case next == nil:
-		s.keepDirs(l.dir, byDirectory(l.dir, append(l.entries, entries...), l.recursive))
+		dirs := byDirectory(l.dir, append(l.entries, entries...), l.recursive)
+		s.save(s.key("tree", s.Commit(), l.dir), dirs)
+		s.keepDirs(dirs)
 		l.entries = nil
 	case l.recursive:
 		l.recursive = false

@@ -74,7 +74,7 @@ func (s *store) entriesOf(ctx context.Context, dir string) ([]entry, error) {
 	}
 	var saved map[string][]entry
 	if s.load(s.key("tree", s.Commit(), dir), &saved) {
-		s.keepDirs(dir, saved)
+		s.keepDirs(saved)
 	}
 	for {
 		if entries, ok := s.known(dir); ok {
@@ -105,9 +105,7 @@ func (s *store) listingOf(dir string) *listing {
 	return s.listings[dir]
 }
 
-// keepDirs adds what the listing of top has shown. Like keepCommit, it always saves.
-func (s *store) keepDirs(top string, dirs map[string][]entry) {
-	s.save(s.key("tree", s.Commit(), top), dirs)
+func (s *store) keepDirs(dirs map[string][]entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.Copy(s.dirs, dirs)
