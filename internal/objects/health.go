@@ -22,6 +22,8 @@ type Stats struct {
 	// UnavailableSince is set during an outage, while the last known versions
 	// are served.
 	UnavailableSince time.Time `json:"unavailable_since,omitzero"`
+	// Commit is the one that a repository is pinned to.
+	Commit string `json:"commit,omitempty"`
 }
 
 // StoreStats returns the current figures.
@@ -30,6 +32,7 @@ func (s *Store) StoreStats() Stats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stats := h.stats
+	stats.Commit = s.commit()
 	if h.down() {
 		stats.UnavailableSince = h.failingSince
 	}
