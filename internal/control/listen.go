@@ -9,11 +9,15 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"ndfs/internal/wire"
 )
+
+// lastCall is how long a socket that has lost its name still accepts those who had found it.
+const lastCall = 100 * time.Millisecond
 
 var errInUse = errors.New("another daemon is listening there")
 
@@ -156,6 +160,22 @@ func removeDead(path string) error {
 func (s *Socket) Close() {
 	s.remove()
 	_ = s.listener.Close()
+}
+
+func (s *Socket) isPublic() bool { return s.public }
+
+func (s *Socket) accept() (*net.UnixConn, error) {
+	socket, err := s.listener.AcceptUnix()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = s.listener.Close()
+		return nil, net.ErrClosed
+	}
+	return socket, err
+}
+
+func (s *Socket) retire() {
+	s.remove()
+	_ = s.listener.SetDeadline(time.Now().Add(lastCall))
 }
 
 func (s *Socket) remove() {

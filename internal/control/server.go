@@ -17,6 +17,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,14 +33,25 @@ import (
 // acceptPause is the wait after a failure to accept, as when descriptors run out.
 const acceptPause = 100 * time.Millisecond
 
-// lastCall is how long a socket that has lost its name still accepts those who had found it.
-const lastCall = 100 * time.Millisecond
+// Listener is where connections come from: a Socket, or an Inherited one.
+type Listener interface {
+	// accept returns net.ErrClosed when no more will come.
+	accept() (*net.UnixConn, error)
+	// retire accepts only those who are connecting just now.
+	retire()
+	// isPublic reports whether other users may connect.
+	isPublic() bool
+	Close()
+}
 
 // Options configure a Server.
 type Options struct {
-	Tree *tree.Tree
-	// Cache is what reads of the tree fill.
-	Cache browse.Cache
+	// Find returns the place that a request's path names. It forgets what the store has
+	// said so far, since a job that has just saved a file must not get the version before.
+	Find func(ctx context.Context, name string) (browse.Direct, error)
+	// AnyPath is true for a private daemon. Its paths are whole PATHs, and do not start at
+	// the root of one tree. It answers only jobs, and needs no Status.
+	AnyPath bool
 	// Status returns the daemon's status, as JSON.
 	Status func() ([]byte, error)
 	Log    *slog.Logger
@@ -51,18 +63,18 @@ type Options struct {
 
 // Server answers the requests that come to a socket.
 type Server struct {
-	options Options
-	socket  *Socket
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	options  Options
+	listener Listener
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
 	// unanswered counts the listener, and each connection until it has its whole answer.
 	unanswered sync.WaitGroup
 	closing    sync.Once
 }
 
-// NewServer takes over a socket.
-func NewServer(socket *Socket, options Options) *Server {
-	return &Server{options: options, socket: socket, cancel: func() {}}
+// NewServer takes over a listener.
+func NewServer(listener Listener, options Options) *Server {
+	return &Server{options: options, listener: listener, cancel: func() {}}
 }
 
 // Start answers requests in the background, until Close.
@@ -80,8 +92,7 @@ func (s *Server) Start() {
 // closes the server, and then the channel. It does not wait for the jobs that have
 // mapped a GPU copy, since their memory stays valid.
 func (s *Server) Drain() <-chan struct{} {
-	s.socket.remove()
-	_ = s.socket.listener.SetDeadline(time.Now().Add(lastCall))
+	s.listener.retire()
 	drained := make(chan struct{})
 	go func() {
 		s.unanswered.Wait()
@@ -94,7 +105,7 @@ func (s *Server) Drain() <-chan struct{} {
 // Close ends all requests, and waits for them. What jobs have mapped stays valid.
 func (s *Server) Close() {
 	s.closing.Do(func() {
-		s.socket.Close()
+		s.listener.Close()
 		s.cancel()
 		if s.options.Stager != nil {
 			s.options.Stager.Close()
@@ -105,13 +116,12 @@ func (s *Server) Close() {
 
 func (s *Server) accept(ctx context.Context) {
 	for {
-		socket, err := s.socket.listener.AcceptUnix()
+		socket, err := s.listener.accept()
 		switch {
 		case err == nil:
 			s.unanswered.Add(1)
 			s.running.Go(func() { s.serveConnection(ctx, socket) })
-		case errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded):
-			_ = s.socket.listener.Close()
+		case errors.Is(err, net.ErrClosed):
 			return
 		default:
 			s.options.Log.Warn("cannot accept a connection", "error", err)
@@ -166,8 +176,8 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 
 	err := s.readRequest(socket, session)
 	if err == nil && session.Op == wire.OpBrowse {
-		if session.send(wire.Event{Done: true}) == nil {
-			browse.Serve(ctx, session.conn, browse.ServeOptions{Tree: s.options.Tree, Cache: s.options.Cache, Report: s.reportCall})
+		if root, err := s.options.Find(ctx, "."); err == nil && session.send(wire.Event{Done: true}) == nil {
+			browse.Serve(ctx, session.conn, browse.ServeOptions{Tree: root.Tree, Cache: root.Cache, Report: s.reportCall})
 		}
 		return
 	}
@@ -224,7 +234,7 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 	if err != nil {
 		return err
 	}
-	if session.isOwner = user == os.Geteuid(); !session.isOwner && !s.socket.public {
+	if session.isOwner = user == os.Geteuid(); !session.isOwner && !s.listener.isPublic() {
 		err := fmt.Errorf("only user %d may use this socket, since the daemon was started without --allow-other", os.Geteuid())
 		return errkind.Mark(err, fs.ErrPermission)
 	}
@@ -240,16 +250,23 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 	case err != nil:
 		return err
 	}
-	return checkRequest(&session.Request)
+	return s.checkRequest(&session.Request)
 }
+
+// The operations that jobs ask for, and those that commands do.
+var (
+	readingOps = []string{wire.OpLoad, wire.OpShare, wire.OpChoose, wire.OpAttach}
+	commandOps = []string{wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse}
+)
 
 // checkRequest also cleans the path. An unknown operation is refused here, so that
 // it never becomes the label of a metric.
-func checkRequest(r *wire.Request) error {
-	switch r.Op {
-	case wire.OpLoad, wire.OpShare, wire.OpChoose, wire.OpAttach, wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse:
-	default:
+func (s *Server) checkRequest(r *wire.Request) error {
+	switch {
+	case !slices.Contains(readingOps, r.Op) && (s.options.AnyPath || !slices.Contains(commandOps, r.Op)):
 		return fmt.Errorf("unknown request %q", r.Op)
+	case s.options.AnyPath:
+		return nil
 	}
 	name := path.Clean(string(r.Path))
 	if path.IsAbs(name) || name == ".." || strings.HasPrefix(name, "../") {
@@ -275,14 +292,23 @@ func (s *Server) answer(ctx context.Context, session *session) error {
 	return s.useGPU(ctx, session)
 }
 
+// find returns the node that a request names, and its place.
+func (s *Server) find(ctx context.Context, session *session) (browse.Direct, tree.Node, error) {
+	at, err := s.options.Find(ctx, string(session.Path))
+	if err != nil {
+		return at, nil, err
+	}
+	node, err := at.Tree.Resolve(ctx, at.Path)
+	return at, node, err
+}
+
 // withSelection passes the tensors of the request to use. Its error names the path.
 func (s *Server) withSelection(ctx context.Context, session *session, use func(*tree.Selection) error) error {
-	name := string(session.Path)
-	node, err := s.options.Tree.Resolve(ctx, name)
+	at, node, err := s.find(ctx, session)
 	if err != nil {
 		return err
 	}
-	selection, err := s.options.Tree.Select(ctx, node, session.Names)
+	selection, err := at.Tree.Select(ctx, node, session.Names)
 	switch {
 	case errors.Is(err, tree.ErrUnreadable) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR):
 		return err // these name their file already
@@ -297,8 +323,8 @@ func (s *Server) withSelection(ctx context.Context, session *session, use func(*
 			err = use(selection)
 		}
 	}
-	if err != nil && name != "." {
-		return fmt.Errorf("%s: %w", name, err)
+	if err != nil && at.Name != "." {
+		return fmt.Errorf("%s: %w", at.Name, err)
 	}
 	return err
 }

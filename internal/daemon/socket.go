@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"ndfs/internal/browse"
 	"ndfs/internal/control"
 	"ndfs/internal/linkpath"
 	"ndfs/internal/mount"
@@ -22,7 +24,7 @@ func (d *daemon) openSocket() error {
 	}
 	d.socket, d.fixed.Socket = socket, socket.Path
 	d.server = control.NewServer(socket, control.Options{
-		Tree: d.tree, Cache: d.resolver.CacheFor(d.catalog), Status: d.statusJSON,
+		Find: d.find, Status: d.statusJSON,
 		Log: d.log, Observe: d.metrics.Observe, Stager: d.opts.Stager,
 	})
 	d.closers = append(d.closers, func() error {
@@ -30,6 +32,11 @@ func (d *daemon) openSocket() error {
 		return nil
 	})
 	return nil
+}
+
+func (d *daemon) find(_ context.Context, name string) (browse.Direct, error) {
+	d.catalog.Invalidate()
+	return browse.Direct{Tree: d.tree, Path: name, Name: name, Cache: d.resolver.CacheFor(d.catalog)}, nil
 }
 
 func (d *daemon) listen() (socket *control.Socket, err error) {

@@ -57,12 +57,21 @@ func New(socket *net.UnixConn) *Conn { return &Conn{socket: socket} }
 // file, even if it fails.
 func FromFile(file *os.File) (*Conn, error) {
 	defer file.Close()
+	socket, err := Socket(file)
+	if err != nil {
+		return nil, err
+	}
+	return New(socket), nil
+}
+
+// Socket returns a copy of a Unix socket that is held as a file.
+func Socket(file *os.File) (*net.UnixConn, error) {
 	socket, err := net.FileConn(file)
 	if err != nil {
 		return nil, err
 	}
 	if socket, ok := socket.(*net.UnixConn); ok {
-		return New(socket), nil
+		return socket, nil
 	}
 	return nil, errors.Join(fmt.Errorf("%s is not a Unix socket", file.Name()), socket.Close())
 }

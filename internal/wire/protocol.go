@@ -17,7 +17,8 @@
 //	status   done, with the daemon's status
 //	browse   done; the connection then carries the calls of package browse
 //
-// Closing the connection cancels the request. No request changes the source.
+// Closing the connection cancels the request. No request changes the source. Each sees
+// every change of the source that was complete when the connection was made.
 package wire
 
 import (
@@ -45,12 +46,19 @@ const (
 	OpBrowse  = "browse"
 )
 
+// Greeting is what a private daemon sends to its parent, once it accepts connections.
+type Greeting struct {
+	// Variables start the names of those in the environment that the daemon obeys.
+	// When one changes, the parent starts another daemon.
+	Variables []string `json:"variables"`
+}
+
 // Request is the first message of a connection. Here and in events, paths and
 // stored names are bytes, because a JSON string holds only valid UTF-8.
 type Request struct {
 	Version int    `json:"version"`
 	Op      string `json:"op"`
-	// Path starts at the root of the tree.
+	// Path starts at the root of the tree. For a private daemon it is absolute, or a URL.
 	Path []byte `json:"path"`
 	// Names is null for all tensors.
 	Names []string `json:"names"`

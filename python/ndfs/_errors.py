@@ -44,6 +44,10 @@ class Error(OSError):
         self.kind: str | None = _KINDS.get(self.errno)
 
 
+class DaemonEnded(Error):
+    """The daemon hung up without an answer."""
+
+
 def failure(kind: str, message: str) -> Error:
     """Return an error of one of the kinds that have EIO."""
     error = Error(errno.EIO, message)

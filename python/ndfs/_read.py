@@ -1,7 +1,5 @@
 """load and share."""
 
-import contextlib
-import errno
 import numbers
 import os
 import re
@@ -11,11 +9,8 @@ from typing import Any, Literal
 
 from . import _daemon, _mount
 from ._arrays import Framework, Tensor
-from ._errors import Error
+from ._connect import Path, absolute, connect, retried, shown
 from ._losses import Losses
-from ._wire import Connection
-
-Path = str | os.PathLike[str]
 
 
 def load(
@@ -29,8 +24,8 @@ def load(
 ) -> Any:
     """Copy tensors into private, writable memory, which nothing outside this process can touch.
 
-    path: a container, a folder that holds a checkpoint, or one tensor, in a mount.
-        With `socket`, a path relative to the source.
+    path: a container, a folder that holds a checkpoint, or one tensor. It is a local path, in a
+        mount or not, or a URL such as s3://bucket/key. With `socket`, it is relative to the source.
     framework: the kind of array. On a GPU, "numpy" gives `DeviceArray`s.
     device: "cpu", or "cuda:N" or N in this process's numbering. "cuda" is torch's current
         device, or the first without torch. A `torch.device` will do.
@@ -42,7 +37,7 @@ def load(
     Tied tensors are one object. A `CheckpointWarning` names each entry that is left out, and
     tensors that are quantized integers or one rank's shard.
     """
-    return _read(path, framework, device, names, socket, strict, share=False)
+    return _read(path, framework, device, _listed(names), socket, strict, share=False)
 
 
 def share(
@@ -60,25 +55,26 @@ def share(
     What cannot be shared is copied: see `is_shared`. The arrays outlive the daemon, but a local
     source must not be rewritten in place while they exist.
     """
-    return _read(path, framework, device, names, socket, strict, share=True)
+    return _read(path, framework, device, _listed(names), socket, strict, share=True)
 
 
+@retried
 def _read(
     path: Path,
     framework: str,
     device: object,
-    names: Iterable[str] | None,
+    wanted: list[str] | None,
     socket: Path | None,
     strict: bool,
     share: bool,
 ) -> Any:
-    path, ordinal, wanted = os.fsdecode(path), _ordinal(device), _listed(names)
+    path, ordinal = os.fsdecode(path), _ordinal(device)
     maker = Framework(framework, on_gpu=ordinal is not None)
-    losses = Losses(path, strict)
+    losses = Losses(shown(path), strict)
     with maker.device(ordinal) as gpu:
         connection, within = connect(path, socket)
         if connection is None:
-            named, tensors = _mount.read(path, wanted, gpu, losses, maker.has_strings)
+            named, tensors = _mount.read(absolute(path), wanted, gpu, losses, maker.has_strings)
         elif gpu and share:
             named, tensors = _daemon.attach(connection, within, wanted, gpu, losses)
         else:
@@ -95,7 +91,7 @@ def _read(
     arrays: list[Any] = []
     for tensor in tensors:
         arrays.append(maker.array(tensor, not share) if tensor.same_as is None else arrays[tensor.same_as])
-    losses.warn(stacklevel=3)
+    losses.warn(stacklevel=4)
     return _by_name(tensors, arrays, wanted) if named else arrays
 
 
@@ -118,34 +114,6 @@ def _listed(names: Iterable[str] | None) -> list[str] | None:
     if isinstance(names, str) or not all(isinstance(name, str) for name in listed or ()):
         raise TypeError(f"names is a list of strings, not {names!r}")
     return listed
-
-
-def connect(path: str, socket: Path | None) -> tuple[Connection | None, bytes]:
-    """Return a connection to the daemon that serves a path, if it can be reached, and its name there."""
-    return (Connection(os.fsdecode(socket)), os.fsencode(path)) if socket else _connect(path)
-
-
-def _connect(path: str) -> tuple[Connection | None, bytes]:
-    """Return a connection to the daemon of a mount, if it can be reached, and the path from its root."""
-    try:
-        within = os.getxattr(path, "user.ndfs.path")
-    except OSError as error:
-        parent, name = os.path.split(path)
-        if error.errno in (errno.ENOENT, errno.ENOTDIR) and os.path.exists(parent or "."):
-            # The daemon can say why a view is impossible, and can look into a plain file.
-            with contextlib.suppress(Error):
-                connection, within = _connect(parent or ".")
-                return connection, os.path.join(within, os.fsencode(name))
-        reasons = {
-            errno.ENODATA: "it is not in an ndfs mount",
-            errno.ENOTSUP: "it is not in an ndfs mount",
-            errno.ENOTCONN: "the daemon of its mount has ended",
-        }
-        raise Error(error.errno, f"{path}: {reasons.get(error.errno or 0, error.strerror)}") from error
-    try:
-        return Connection(os.fsdecode(os.getxattr(path, "user.ndfs.socket"))), within
-    except OSError:
-        return None, within
 
 
 def _by_name(tensors: list[Tensor], arrays: list[Any], wanted: list[str] | None) -> dict[str, Any]:

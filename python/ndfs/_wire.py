@@ -8,9 +8,10 @@ import os
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from ._errors import Error
+from ._errors import DaemonEnded, Error
 
 VERSION = 1
 _HEADER = struct.Struct("<III")
@@ -44,30 +45,42 @@ def _error_of(event: dict[str, Any]) -> Error:
     return error
 
 
+def _dial(path: str) -> socket.socket:
+    dialed = socket.socket(socket.AF_UNIX)
+    try:
+        dialed.settimeout(None)
+        try:
+            _connect(dialed, path)
+        except ConnectionRefusedError:
+            _connect(dialed, path)  # a new daemon may have taken the path since it was opened
+    except OSError as error:
+        dialed.close()
+        raise Error(error.errno, f"no ndfs daemon answers at {path}: {error.strerror}") from error
+    return dialed
+
+
+def _connect(dialed: socket.socket, path: str) -> None:
+    # A socket's address holds only 107 bytes, and this name for it is short.
+    handle = os.open(path, os.O_PATH)
+    try:
+        dialed.connect(f"/proc/self/fd/{handle}")
+    finally:
+        os.close(handle)
+
+
+def _ended() -> Error:
+    return DaemonEnded("the ndfs daemon ended before it had answered")
+
+
 class Connection:
     """One thread receives, and any may send."""
 
-    def __init__(self, path: str) -> None:
-        self._process = os.getpid()
+    def __init__(self, peer: str | socket.socket, ended: Callable[[], Error] = _ended) -> None:
+        """Connect to a path, or take over a socket. ended makes the error for a hang-up."""
+        self._process, self._ended = os.getpid(), ended
         self._sending = threading.Lock()
-        self._socket = socket.socket(socket.AF_UNIX)
-        try:
-            self._socket.settimeout(None)  # whatever the default: the daemon bounds its own waits
-            try:
-                self._connect(path)
-            except ConnectionRefusedError:
-                self._connect(path)  # a new daemon may have taken the path since it was opened
-        except OSError as error:
-            self._socket.close()
-            raise Error(error.errno, f"no ndfs daemon answers at {path}: {error.strerror}") from error
-
-    def _connect(self, path: str) -> None:
-        # A socket's address holds only 107 bytes, and this name for it is short.
-        handle = os.open(path, os.O_PATH)
-        try:
-            self._socket.connect(f"/proc/self/fd/{handle}")
-        finally:
-            os.close(handle)
+        self._socket = _dial(peer) if isinstance(peer, str) else peer
+        self._socket.settimeout(None)  # whatever the default: the daemon bounds its own waits
 
     def hang_up(self) -> None:
         """End the conversation, although a forked child may hold the socket too."""
@@ -85,6 +98,15 @@ class Connection:
         with self._sending, contextlib.suppress(ConnectionError):
             self._socket.sendall(_HEADER.pack(len(encoded), call, 0) + encoded, socket.MSG_NOSIGNAL)
 
+    def pass_socket(self, passed: socket.socket) -> bool:
+        """Send a socket, unless the daemon has hung up. So short a frame is never mixed with a fork's."""
+        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [passed.fileno()]))
+        try:
+            self._socket.sendmsg([_HEADER.pack(0, 0, 1)], [rights], socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            return False
+        return True
+
     def receive(self) -> Message:
         """Return the next message, or raise the error that it reports."""
         message = Message()
@@ -95,7 +117,7 @@ class Connection:
         except BaseException as error:
             message.close()
             if isinstance(error, ConnectionError):
-                raise Error("the ndfs daemon ended before it had answered") from error
+                raise self._ended() from error
             raise
         return message
 

@@ -281,8 +281,6 @@ def test_wrong_calls(mount, source):
     ]:
         with pytest.raises(error, match=reason):
             ndfs.load(mount / "model.pt", **options)
-    with pytest.raises(ndfs.Error, match="not in an ndfs mount"):
-        ndfs.load(source / "model.pt")
     with pytest.raises(ndfs.Error, match='framework="torch"'):
         ndfs.load(mount / "types.pt", names=["complex32"])
 
