@@ -32,7 +32,7 @@ func NewPlan(selection *tree.Selection) *Plan {
 	firsts := make(map[string]int, len(selection.Tensors))
 	for i, t := range selection.Tensors {
 		dtype, shape := t.View.Array()
-		p.Tensors[i] = wire.Tensor{Name: []byte(t.Name), DType: dtype.String(), Shape: append([]int64{}, shape...)}
+		p.Tensors[i] = wire.Tensor{Name: []byte(t.Name), Spec: t.Spec, DType: dtype.String(), Shape: append([]int64{}, shape...)}
 		p.Tensors[i].Strings = t.View.DType().Kind() == format.KindString
 		if t.View.DType().Kind() == format.KindPacked {
 			p.Tensors[i].PackedShape = append([]int64{}, t.View.Shape()...)

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
 	"ndfs/internal/fdconn"
+	"ndfs/internal/wire"
 )
 
 // pinsAtOnce lets the many small members of a remote archive be fetched side by side.
@@ -19,6 +21,18 @@ const pinsAtOnce = 32
 type pinned struct {
 	file       *os.File
 	start, end int64
+	// noRoom is true if a file could have held them.
+	noRoom bool
+}
+
+func (p pinned) whyUnshared() string {
+	switch {
+	case p.file != nil:
+		return wire.Unaligned
+	case p.noRoom:
+		return wire.NoRoom
+	}
+	return wire.Encoded
 }
 
 // Share lists as mapped the tensors that a file holds as they are. It passes those
@@ -64,7 +78,7 @@ func pinRun(ctx context.Context, pins *extent.Pins, r run, places []pinned) erro
 	case err == nil:
 		for _, p := range r.pieces {
 			at := start + p.Offset - r.Offset
-			places[p.at] = pinned{file, at, at + p.Length}
+			places[p.at] = pinned{file: file, start: at, end: at + p.Length}
 		}
 	case !errors.Is(err, extent.ErrNotShareable):
 		return err
@@ -74,6 +88,8 @@ func pinRun(ctx context.Context, pins *extent.Pins, r run, places []pinned) erro
 				return err
 			}
 		}
+	default:
+		_, places[r.pieces[0].at].noRoom = r.Source.(extent.Pinner)
 	}
 	return nil
 }
@@ -85,6 +101,9 @@ func (p *Plan) mapAll(places []pinned) (files []*os.File, bounds [][2]int64) {
 	for i, place := range places {
 		view := p.selection.Tensors[i].View
 		if dtype, _ := view.Array(); place.file == nil || place.start%dtype.Size() != 0 {
+			if !strings.Contains(p.Tensors[i].Spec, "@") {
+				p.Tensors[i].Unshared = place.whyUnshared()
+			}
 			continue
 		}
 		mapping, ok := mappings[place.file]

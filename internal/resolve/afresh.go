@@ -29,7 +29,7 @@ func (r *Resolver) Afresh(ctx context.Context, name string) (browse.Direct, erro
 			return browse.Direct{}, err
 		}
 		c.Invalidate()
-		return r.directNode(ctx, at, name, r.opts.Format, r.opts.Containers)
+		return r.directNode(ctx, at, at.String(), r.opts.Format, r.opts.Containers)
 	}
 	node, err := r.nodeThroughFiles(ctx, inside, name)
 	if err != nil {

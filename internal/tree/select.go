@@ -32,7 +32,7 @@ type Selection struct {
 	Metadata json.RawMessage
 	Tensors  []Selected
 	// Skipped and Warnings are the container's. If Whole is false, there are only the
-	// warnings about the selected tensors.
+	// skipped entries that a pattern matches, and the warnings about the selected tensors.
 	Skipped  []format.Skipped
 	Warnings []format.Warning
 	Locate   view.Locator
@@ -55,6 +55,10 @@ type Selected struct {
 	Placement *format.Placement
 	// Sparse is set if the view is all of a sparse tensor.
 	Sparse *format.Sparse
+	// Spec is the view in the form STEM[@OP]…, unless the whole container was selected.
+	Spec string
+
+	byPattern bool
 }
 
 // Contents returns the selection as the input of a conversion.
@@ -66,25 +70,23 @@ func (s *Selection) Contents() export.Contents {
 	return contents
 }
 
-// SkipStrings moves the arrays of strings in a whole container to Skipped, for a reader
-// that has no such type.
+// SkipStrings moves the arrays of strings to Skipped, for a reader that has no such type.
+// It keeps those that were asked for by their own names.
 func (s *Selection) SkipStrings(why string) {
-	if !s.Whole {
-		return
-	}
 	s.Skipped = slices.Clip(s.Skipped) // it is the index's
 	s.Tensors = slices.DeleteFunc(s.Tensors, func(t Selected) bool {
-		isStrings := t.View.DType().Kind() == format.KindString
-		if isStrings {
+		skip := t.View.DType().Kind() == format.KindString && (s.Whole || t.byPattern)
+		if skip {
 			s.Skipped = append(s.Skipped, format.Skipped{Name: t.Name, Reason: why, NoTensor: true})
 		}
-		return isStrings
+		return skip
 	})
 }
 
-// Select returns the tensors of a node. For a container, each name has the form
-// STEM[@OP]…, and nil selects all tensors. A tensor's file gives that one tensor. Any
-// other file is parsed as a container, and a folder stands for its checkpoint.
+// Select returns the tensors of a node. For a container, each name is a stem, a stored
+// name or a pattern, with any operations, and nil selects all tensors. A tensor's file gives
+// that one tensor. Any other file is parsed as a container, and a folder stands for its
+// checkpoint.
 func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selection, error) {
 	node, err := CheckpointOf(ctx, node)
 	if err != nil {
@@ -103,7 +105,7 @@ func (t *Tree) Select(ctx context.Context, node Node, names []string) (*Selectio
 		return all.selectByName(names)
 	case *TensorFile:
 		if names == nil {
-			return node.tensors.selectOnly([]tensorView{node.tensorView}), nil
+			return node.tensors.selectOnly([]picked{{node.tensorView, false}}), nil
 		}
 	case File:
 		if names == nil {
@@ -122,14 +124,13 @@ func (t *tensors) selectByName(names []string) (*Selection, error) {
 		all.Check, all.Close = reader.Check, reader.Close
 		return all, nil
 	}
-	wanted := make([]tensorView, len(names))
-	for i, name := range names {
-		var err error
-		if wanted[i], err = t.find(name, name); err != nil {
-			return nil, err
-		}
+	wanted, skipped, err := t.pick(names)
+	if err != nil {
+		return nil, err
 	}
-	return t.selectOnly(wanted), nil
+	s := t.selectOnly(wanted)
+	s.Skipped = skipped
+	return s, nil
 }
 
 func (t *tensors) newSelection(locate view.Locator) *Selection {
@@ -146,13 +147,15 @@ func (t *tensors) selectAll(locate view.Locator) *Selection {
 	return s
 }
 
-func (t *tensors) selectOnly(wanted []tensorView) *Selection {
+func (t *tensors) selectOnly(wanted []picked) *Selection {
 	reader := t.index.Open()
 	s := t.newSelection(reader.Locate)
 	s.Check, s.Close = reader.Check, reader.Close
 	names := make(map[string]bool)
 	for _, c := range wanted {
-		s.Tensors = append(s.Tensors, t.selected(c))
+		selected := t.selected(c.tensorView)
+		selected.Spec, selected.byPattern = t.spec(c.tensorView), c.byPattern
+		s.Tensors = append(s.Tensors, selected)
 		names[t.index.Tensors[c.position].Name] = true
 	}
 	for _, w := range t.index.Warnings {

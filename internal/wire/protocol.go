@@ -129,6 +129,10 @@ type Tensor struct {
 	Name  []byte  `json:"name"`
 	DType string  `json:"dtype"`
 	Shape []int64 `json:"shape"`
+	// Spec is its stem with any operations, if the request had names.
+	Spec string `json:"spec,omitempty"`
+	// Unshared is why share must copy it, unless a slice or a cast is the cause.
+	Unshared string `json:"unshared,omitempty"`
 	// SameAs is the position of an earlier tensor with the same elements.
 	SameAs *int `json:"same_as,omitempty"`
 	// At is an offset in a mapping if Mapping names one, and else in the packing.
@@ -142,6 +146,13 @@ type Tensor struct {
 	// PackedShape counts the elements, if Shape counts the bytes that they are packed into.
 	PackedShape []int64 `json:"packed_shape,omitzero"`
 }
+
+// The values of Tensor.Unshared.
+const (
+	Unaligned = "unaligned"
+	Encoded   = "encoded"
+	NoRoom    = "no_room"
+)
 
 // Choice is the views that a client wants of the tensors in a listing.
 type Choice struct {

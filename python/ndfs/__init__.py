@@ -8,8 +8,17 @@ Each call makes its own connection, so all are safe in threads and in forked or 
 """
 
 from ._arrays import DeviceArray, is_shared
-from ._errors import CheckpointWarning, Error
+from ._errors import CheckpointWarning, Error, SharingWarning
 from ._read import load, share
 from ._save import save
 
-__all__ = ["CheckpointWarning", "DeviceArray", "Error", "is_shared", "load", "save", "share"]
+__all__ = [
+    "CheckpointWarning",
+    "DeviceArray",
+    "Error",
+    "SharingWarning",
+    "is_shared",
+    "load",
+    "save",
+    "share",
+]

@@ -20,6 +20,12 @@ class CheckpointWarning(UserWarning):
     __module__ = "ndfs"
 
 
+class SharingWarning(UserWarning):
+    """`share` had to copy most of a checkpoint, so other processes cannot use the same memory."""
+
+    __module__ = "ndfs"
+
+
 class Error(OSError):
     """A failure, with the reason that the daemon, the driver or `ndfs save` gave.
 

@@ -15,6 +15,8 @@ class Losses:
     def __init__(self, path: str, strict: bool) -> None:
         self._path, self._strict = path, strict
         self._lines: list[str] = []
+        # The entries of the listing, for each tensor of the result.
+        self.entries: list[dict[str, Any]] = []
 
     def check(self, listing: dict[str, Any], names: list[str]) -> None:
         """Take note of a daemon's listing or an index.json, before the tensors in it are read."""
@@ -35,7 +37,8 @@ class Losses:
         for entry in warned:
             by_reason.setdefault(entry["reason"], []).append(entry["name"])
         self._lines += [f"{_some(alike)}: {reason}" for reason, alike in by_reason.items()]
-        entries = zip(names, listing["tensors"], strict=True)
+        self.entries = listing["tensors"]
+        entries = zip(names, self.entries, strict=True)
         if quantized := [name for name, entry in entries if entry.get("quantization")]:
             self._lines.append(
                 f"{_some(quantized)}: quantized, and given as the stored integers, without their scale; "

@@ -19,6 +19,8 @@ from ._dtypes import DTYPES
 from ._errors import Error
 from ._losses import Losses
 from ._memory import Source
+from ._names import pick, stem_of
+from ._sharing import NO_SOCKET
 from ._workers import copiers
 
 _NPY_PREAMBLE = struct.Struct("<8xH")
@@ -65,25 +67,25 @@ def _is_folder(directory: str) -> bool:
 
 
 def _listing_of(index: dict[str, Any], names: list[str] | None, strings: bool) -> dict[str, Any]:
-    """Return what the daemon would list. Each entry gains "view", its file's name without .npy."""
-    entries = [{**entry, "view": entry["file"].removesuffix(".npy")} for entry in index["tensors"]]
+    """Return what the daemon would list."""
     if names is None:
-        dropped = [] if strings else [entry for entry in entries if entry["dtype"] in _STRING_TYPES]
-        reason = {"reason": "only NumPy on the CPU has strings", "no_tensor": True}
-        skipped = index["skipped"] + [{"name": entry["name"], **reason} for entry in dropped]
-        kept = [entry for entry in entries if strings or entry["dtype"] not in _STRING_TYPES]
-        return {**index, "skipped": skipped, "tensors": kept}
-    by_stem, chosen = {entry["view"]: entry for entry in entries}, []
-    for name in names:
-        stem, *operations = name.split("@")
-        if stem not in by_stem or "/" in name:
-            raise KeyError(name)
-        chosen.append({**by_stem[stem], "view": name})
-        if any(operation in DTYPES for operation in operations):
-            chosen[-1]["quantization"] = None  # a cast gives the real values
-    stored = {entry["name"] for entry in chosen}
-    warnings = [warning for warning in index.get("warnings", ()) if warning["name"] in stored]
-    return {"skipped": [], "warnings": warnings, "tensors": chosen}
+        entries = [{**entry, "spec": stem_of(entry), "by_pattern": True} for entry in index["tensors"]]
+        listing = index
+    else:
+        entries, skipped = pick(index, names)
+        stored = {entry["name"] for entry in entries}
+        warnings = [warning for warning in index.get("warnings", ()) if warning["name"] in stored]
+        listing = {"skipped": skipped, "warnings": warnings}
+    kept, skipped = [], [*listing["skipped"]]
+    for entry in entries:
+        if any(operation in DTYPES for operation in entry["spec"].split("@")[1:]):
+            entry["quantization"] = None  # a cast gives the real values
+        if strings or entry["dtype"] not in _STRING_TYPES or not entry["by_pattern"]:
+            kept.append({**entry, "unshared": None if "@" in entry["spec"] else NO_SOCKET})
+        else:
+            reason = "only NumPy on the CPU has strings"
+            skipped.append({"name": entry["name"], "reason": reason, "no_tensor": True})
+    return {**listing, "skipped": skipped, "tensors": kept}
 
 
 class Container:
@@ -99,17 +101,17 @@ class Container:
         except KeyError as missing:
             raise Error(errno.ENOENT, f"{self._path} has no tensor {missing}") from None
         losses.check(listing, [entry["name"] for entry in listing["tensors"]])
-        stems = {entry["name"]: entry["file"].removesuffix(".npy") for entry in reversed(index["tensors"])}
+        stems = {entry["name"]: stem_of(entry) for entry in reversed(index["tensors"])}
         firsts: dict[tuple[str, str], int] = {}
         with copiers() as pool:
             jobs = []
             for position, entry in enumerate(listing["tensors"]):
-                stem, _, operations = entry["view"].partition("@")
+                stem, _, operations = entry["spec"].partition("@")
                 original = stems.get(entry.get("same_as"), stem)
                 first = firsts.setdefault((original, operations), position)
                 same_as = None if first == position else first
                 jobs.append(
-                    pool.submit(self._tensor, entry["view"], _stored_name(stem, entry), same_as, device)
+                    pool.submit(self._tensor, entry["spec"], _stored_name(stem, entry), same_as, device)
                 )
             tensors = [job.result() for job in jobs]
         # Each file was opened at the version of its moment, and a new version has new inodes.

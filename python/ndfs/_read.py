@@ -11,6 +11,7 @@ from . import _daemon, _mount
 from ._arrays import Framework, Tensor
 from ._connect import Path, absolute, connect, retried, shown
 from ._losses import Losses
+from ._sharing import warn_of_copies
 
 
 def load(
@@ -29,7 +30,8 @@ def load(
     framework: the kind of array. On a GPU, "numpy" gives `DeviceArray`s.
     device: "cpu", or "cuda:N" or N in this process's numbering. "cuda" is torch's current
         device, or the first without torch. A `torch.device` will do.
-    names: stems of tensors, with operations if wanted, such as "fc@0:128". By default, all.
+    names: names or globs, with operations if wanted, such as "fc@0:128" or "h.0.*@float16". A
+        tensor's stem or file name will do. By default, all.
     socket: that of `ndfs serve`, or of a mount that this process cannot see.
     strict: whether a tensor that ndfs cannot read is an error. It always is if no other is left.
 
@@ -52,8 +54,9 @@ def share(
     """Map tensors, so that all jobs on the host use one copy. Arguments and result are those of `load`.
 
     NumPy arrays and GPU tensors are read-only, and torch's CPU tensors are copy-on-write.
-    What cannot be shared is copied: see `is_shared`. The arrays outlive the daemon, but a local
-    source must not be rewritten in place while they exist.
+    What cannot be shared is copied: see `is_shared`. If that is most of it, a `SharingWarning`
+    says why. The arrays outlive the daemon, but a local source must not be rewritten in place
+    while they exist.
     """
     return _read(path, framework, device, _listed(names), socket, strict, share=True)
 
@@ -92,6 +95,11 @@ def _read(
     for tensor in tensors:
         arrays.append(maker.array(tensor, not share) if tensor.same_as is None else arrays[tensor.same_as])
     losses.warn(stacklevel=4)
+    if share:
+        warn_of_copies(shown(path), tensors, losses.entries, stacklevel=4)
+    if wanted is not None:
+        # A daemon of the first release gives no spec, and has one tensor for each name.
+        wanted = [entry.get("spec") or wanted[position] for position, entry in enumerate(losses.entries)]
     return _by_name(tensors, arrays, wanted) if named else arrays
 
 

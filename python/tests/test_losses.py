@@ -25,6 +25,7 @@ WEIGHT = torch.arange(24.0).reshape(4, 6) / 7
 
 def told(read, path, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.simplefilter("ignore", ndfs.SharingWarning)
         result = read(path, **options)
     assert {(warning.category, warning.filename) for warning in caught} <= {
         (ndfs.CheckpointWarning, __file__)

@@ -78,7 +78,7 @@ def finish(job, status=0):
 
 def lives(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{int(pid)}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
 
@@ -164,7 +164,8 @@ say(first, os.readlink(f"/proc/{first}/cwd"))
 def test_it_ends_with_its_process_and_a_fork_goes_on(start, end):
     job = start(f"""
 load()
-shared = ndfs.share("m.npz")["w"]
+ndfs.save("m.safetensors", ndfs.load("m.npz"))
+shared = ndfs.share("m.safetensors")["w"]
 say(*daemons())
 if os.fork():
     {end}
