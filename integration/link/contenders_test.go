@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ndfs/internal/testkit"
-	"ndfs/internal/testkit/lights3"
 )
 
 // contender is one way to get the checkpoint, from nothing.
@@ -33,7 +32,7 @@ var (
 	ndfsCached = contender{"ndfs-cached", func(t *turn) {
 		mountNDFS(t, func(p place) {
 			testkit.Output(t.b, testkit.NDFS(t.b, "prefetch", p.tensors))
-			writeBack(t.b, t.scratch)
+			testkit.WriteBack(t.b, t.scratch)
 		})
 	}}
 	// ndfsUser has the kernel's readahead of a mount that root did not make.
@@ -70,38 +69,21 @@ func mountNDFS(t *turn, prepare func(place)) {
 
 func rclone(t *turn, flags ...string) {
 	dir := t.dir("mnt")
-	mountPeer(t, dir, t.command(testkit.Tool(t.b, "conda/bin/rclone"), append([]string{
-		"mount", ":s3:" + lights3.Bucket, dir, "--read-only", "--config", os.DevNull,
-		"--s3-provider", "Minio", "--s3-endpoint", t.server.Endpoint(), "--s3-env-auth",
-		"--vfs-read-chunk-streams", "16", "--vfs-read-chunk-size", "4M",
-	}, flags...)...))
+	flags = append([]string{"--read-only", "--vfs-read-chunk-streams", "16", "--vfs-read-chunk-size", "4M"}, flags...)
+	mountPeer(t, dir, t.server.Rclone(t.ctx, t.b, t.scratch, dir, flags...))
 }
 
 func s3fs(t *turn, option string) {
 	dir := t.dir("mnt")
-	cmd := t.command("s3fs", lights3.Bucket, dir, "-f", "-o", option,
-		"-o", "ro,use_path_request_style,parallel_count=64,multipart_size=11,url="+t.server.Endpoint())
-	cmd.Env = append(cmd.Env, "AWSACCESSKEYID=light", "AWSSECRETACCESSKEY=light")
-	mountPeer(t, dir, cmd)
+	mountPeer(t, dir, t.server.S3FS(t.ctx, t.scratch, dir, option+",ro,parallel_count=64,multipart_size=11"))
 }
 
 // mountPeer runs the workload while a command keeps the bucket mounted at dir.
 func mountPeer(t *turn, dir string, cmd *exec.Cmd) {
-	testkit.Must(t.b, cmd.Start())
-	defer func() {
-		if err := exec.Command("fusermount3", "-uz", dir).Run(); err != nil {
-			t.b.Errorf("unmounting %s: %v", dir, err)
-		}
-		_ = cmd.Process.Kill() // with whatever it is still fetching
-		if _ = cmd.Wait(); t.b.Failed() {
-			t.b.Logf("%s:\n%s", cmd, cmd.Stderr)
-		}
-	}()
+	defer testkit.MountWith(t.b, dir, cmd)()
 	// Like ndfs, it has seen the folder and not yet the file.
-	testkit.Eventually(t.b, cmd.Path+" to mount", func() bool {
-		_, err := os.Stat(filepath.Join(dir, folder))
-		return err == nil
-	})
+	_, err := os.Stat(filepath.Join(dir, folder))
+	testkit.Must(t.b, err)
 	t.work(t, place{file: filepath.Join(dir, t.key())})
 }
 

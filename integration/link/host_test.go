@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"testing"
 
 	"golang.org/x/sys/unix"
 
@@ -41,30 +40,4 @@ func checkRoom(room int64) error {
 		return fmt.Errorf("stopped before the machine runs out: %s", h)
 	}
 	return err
-}
-
-// writeBack leaves a file system with nothing to write during someone's turn.
-func writeBack(b *testing.B, dir string) {
-	file, err := os.Open(dir)
-	testkit.Must(b, err)
-	defer file.Close()
-	testkit.Must(b, unix.Syncfs(int(file.Fd())))
-}
-
-// newMemory maps untouched memory that may use huge pages, as NumPy's and the client's does.
-func newMemory(b *testing.B, size int64) (memory []byte, free func()) {
-	memory, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	testkit.Must(b, err)
-	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // a kernel may have none
-	return memory, func() { testkit.Must(b, unix.Munmap(memory)) }
-}
-
-// warmMemory touches memory and frees it. A virtual machine may hand free memory
-// back to its host, and the first to need it again would pay for that.
-func warmMemory(b *testing.B, size int64) {
-	memory, free := newMemory(b, size)
-	defer free()
-	for i := 0; i < len(memory); i += 4096 {
-		memory[i] = 1
-	}
 }

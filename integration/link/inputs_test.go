@@ -50,7 +50,7 @@ func bucketDir(b *testing.B) string {
 		path := filepath.Join(dir, folder, name)
 		if _, err := os.Stat(path); err != nil {
 			write(b, path, weights()...)
-			writeBack(b, dir)
+			testkit.WriteBack(b, dir)
 		}
 	}
 	return dir

@@ -50,7 +50,7 @@ func intoBuffers(t *turn, requests int64) {
 }
 
 func intoMemory(t *turn, requests int64) {
-	memory, free := newMemory(t.b, t.size)
+	memory, free := testkit.NewMemory(t.b, t.size)
 	defer free()
 	t.gets(requests, func(body io.Reader, offset int64, buffer []byte) error {
 		_, err := io.ReadFull(body, memory[offset:][:len(buffer)])

@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -58,11 +56,11 @@ func (t turn) take(c contender) result {
 	testkit.Must(t.b, checkRoom(roomToStart))
 	t.scratch = t.b.TempDir()
 	defer os.RemoveAll(t.scratch)
-	writeBack(t.b, t.scratch)
+	testkit.WriteBack(t.b, t.scratch)
 
 	ctx, stop := context.WithCancelCause(t.b.Context())
 	defer stop(nil)
-	defer every(250*time.Millisecond, func() {
+	defer testkit.Every(250*time.Millisecond, func() {
 		if err := checkRoom(roomToGoOn); err != nil {
 			stop(err)
 		}
@@ -76,15 +74,11 @@ func (t turn) take(c contender) result {
 // measure runs the part of a turn that counts, which returns its own time.
 func (t *turn) measure(load func() time.Duration) {
 	// The hungriest contenders hold the checkpoint three times.
-	warmMemory(t.b, 3*t.size)
+	testkit.WarmMemory(t.b, 3*t.size)
 	t.server.Reset()
 	if t.daemon != 0 {
-		defer every(10*time.Millisecond, func() {
-			// Unmount reports a daemon that has died.
-			if sizes, err := testkit.ProcBytes(fmt.Sprintf("/proc/%d/status", t.daemon), "RssAnon", "RssShmem"); err == nil {
-				t.memory = max(t.memory, sizes[0]+sizes[1])
-			}
-		})()
+		peak := testkit.WatchMemory(t.daemon)
+		defer func() { t.memory = peak() }()
 	}
 	t.took = load()
 	t.counts = t.server.Counts()
@@ -93,36 +87,9 @@ func (t *turn) measure(load func() time.Duration) {
 	testkit.Must(t.b, err)
 }
 
-// every calls a function at intervals, and once more when it is stopped.
-func every(interval time.Duration, do func()) (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		defer do()
-		for ticks := time.Tick(interval); ; do() {
-			select {
-			case <-ticks:
-			case <-stopping:
-				return
-			}
-		}
-	}()
-	return func() { close(stopping); <-stopped }
-}
-
 // command returns a command that ends with the turn, and knows no store but the server.
 func (t *turn) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(t.ctx, name, args...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.scratch, "AWS_REGION=us-east-1"}
-	for _, pair := range t.server.Env() {
-		if !strings.HasSuffix(pair, "=") { // some peers take an empty value for a setting
-			cmd.Env = append(cmd.Env, pair)
-		}
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // so that a peer unmounts
-	cmd.WaitDelay = 5 * time.Second
-	cmd.Stderr = new(strings.Builder)
-	return cmd
+	return t.server.Command(t.ctx, t.scratch, name, args...)
 }
 
 // must fails with what a command said, and with why the turn was stopped if it was.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -140,6 +141,24 @@ func (m *Mounted) Unmount() {
 	if !m.replaced && IsMounted(m.Dir) && unix.Unmount(m.Dir, unix.MNT_DETACH) != nil {
 		_ = exec.Command("fusermount3", "-uz", m.Dir).Run()
 	}
+}
+
+// MountWith starts another file system's command, and waits until it has mounted dir.
+func MountWith(t testing.TB, dir string, cmd *exec.Cmd) (unmount func()) {
+	t.Helper()
+	Must(t, cmd.Start())
+	unmount = sync.OnceFunc(func() {
+		if err := exec.Command("fusermount3", "-uz", dir).Run(); err != nil {
+			t.Errorf("unmounting %s: %v", dir, err)
+		}
+		_ = cmd.Process.Kill() // with whatever it is still fetching
+		if _ = cmd.Wait(); t.Failed() {
+			t.Logf("%s:\n%s", cmd, cmd.Stderr)
+		}
+	})
+	t.Cleanup(unmount)
+	Eventually(t, cmd.Path+" to mount", func() bool { return IsMounted(dir) })
+	return unmount
 }
 
 // IsMounted reports whether the mount table has a directory.
