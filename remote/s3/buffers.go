@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// chunkSize is the size of a huge page.
-	chunkSize = 2 << 20
+	// chunkSize makes most parts one chunk.
+	chunkSize = minPartSize
+	hugePage  = 2 << 20
 	// partMemory bounds the parts that all writers of a store are filling and sending.
 	partMemory = 128 << 20
 	// chunkLife is how long unused chunks are kept after the last part was sent.
@@ -25,14 +26,14 @@ const (
 // the bound.
 type chunk struct{ data, mapping []byte }
 
-// newChunk maps twice the size, since a huge page must be aligned. The rest is never
-// touched.
+// newChunk maps more than it needs, since a huge page must be aligned. The rest is
+// never touched.
 func newChunk(huge bool) (chunk, error) {
-	mapping, err := unix.Mmap(-1, 0, 2*chunkSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	mapping, err := unix.Mmap(-1, 0, chunkSize+hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return chunk{}, fmt.Errorf("memory for a part: %w", err)
 	}
-	data := mapping[-uintptr(unsafe.Pointer(&mapping[0]))%chunkSize:][:chunkSize]
+	data := mapping[-uintptr(unsafe.Pointer(&mapping[0]))%hugePage:][:chunkSize]
 	advice := unix.MADV_NOHUGEPAGE
 	if huge {
 		advice = unix.MADV_HUGEPAGE
@@ -64,8 +65,8 @@ func newBuffers() *buffers {
 	return b
 }
 
-// take waits for a chunk. A huge one needs only one page fault, but is all resident
-// even if it holds one byte.
+// take waits for a chunk. Huge pages save most page faults, but take 2 MiB even for
+// one byte.
 func (b *buffers) take(ctx context.Context, huge bool) (chunk, error) {
 	select {
 	case b.turn <- struct{}{}:
@@ -74,7 +75,7 @@ func (b *buffers) take(ctx context.Context, huge bool) (chunk, error) {
 		return chunk{}, context.Cause(ctx)
 	}
 	b.mu.Lock()
-	for b.usedBytes >= partMemory && b.sendingBytes >= partMemory/2 && b.sendingParts >= 2 {
+	for b.usedBytes+chunkSize > partMemory && b.sendingBytes >= partMemory/2 && b.sendingParts >= 2 {
 		b.mu.Unlock()
 		select {
 		case <-b.freed:

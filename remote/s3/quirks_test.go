@@ -132,7 +132,8 @@ func TestTLSAndPathStyle(t *testing.T) {
 func TestPartsHoldAnyFile(t *testing.T) {
 	const gib = 1 << 30
 	for _, tc := range []struct{ announced, actual, largest int64 }{
-		{gib, gib, 8 << 20}, {200 * gib, 200 * gib, 24 << 20}, {0, 7 * gib, 8 << 20}, {0, 4000 * gib, 5 * gib}, {100 * gib, 200 * gib, 5 * gib},
+		{gib, gib, 5 << 20}, {200 * gib, 200 * gib, 25 << 20}, {0, 23 * gib, 5 << 20}, {0, 5120 * gib, 5 * gib}, {5120 * gib, 5120 * gib, 600 << 20},
+		{100 * gib, 200 * gib, 5 * gib},
 	} {
 		parts := 0
 		for left := tc.actual; left > 0; parts++ {

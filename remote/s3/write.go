@@ -17,8 +17,14 @@ import (
 )
 
 const (
-	minPartSize = 8 << 20
-	maxParts    = 10_000
+	// minPartSize is the least that S3 takes. A part keeps its memory until all of it
+	// is sent, so the smallest parts move the most bytes within partMemory.
+	minPartSize = 5 << 20
+	maxPartSize = 5 << 30
+	// smallParts is how many parts a file of unknown size gets before they grow. The
+	// others can then still hold 5 TiB.
+	smallParts = 4800
+	maxParts   = 10_000
 	// partGrace is how long a part's request may continue after the upload is
 	// cancelled. If its connection were closed at once, the store might still save
 	// the part after the abort, and so revive the upload.
@@ -71,11 +77,13 @@ func mayBeAbsent(err error) bool {
 
 // partSize returns the size of the next part, after sent parts. It plans to fit
 // the expected size in nine tenths of maxParts. If the file turns out larger, the
-// parts grow, so that the remaining ones can hold it.
+// remaining parts double ten times.
 func partSize(expected int64, sent int) int {
-	planned := max(minPartSize, int(expected/(maxParts*9/10))+1)
-	excess := max(0, sent-int(expected/int64(planned)))
-	return planned << min(8, excess*10/(maxParts-(sent-excess)))
+	size := (expected/(maxParts*9/10)/chunkSize + 1) * chunkSize
+	if planned := max(smallParts, int(expected/size)+1); sent >= planned {
+		size <<= 1 + (sent-planned)*10/max(1, maxParts-planned)
+	}
+	return int(min(size, maxPartSize))
 }
 
 func (w *writer) Write(p []byte) (int, error) {

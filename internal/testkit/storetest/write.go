@@ -38,7 +38,7 @@ func checkReadOnly(t *testing.T, f Fixture) {
 }
 
 func checkCommit(t *testing.T, f Fixture) {
-	for name, size := range map[string]int{"empty": 0, "small": 100, "exact": 8 << 20, "large": several} {
+	for name, size := range map[string]int{"empty": 0, "small": 100, "exact": 10 << 20, "large": several} {
 		data := Noise(2, size)
 		w := Write(t.Context(), t, f.Store, f.path(name), data, false)
 		if info, err := f.Store.Stat(t.Context(), f.path(name)); !errors.Is(err, fs.ErrNotExist) {
