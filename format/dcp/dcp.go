@@ -30,7 +30,8 @@ func Match(head []byte) bool {
 // not a tensor counts as one that may hold tensors.
 type Checkpoint struct {
 	*format.Container
-	values []value
+	entries []*entry
+	values  []value
 }
 
 // Parse indexes a checkpoint, given its .metadata. If each rank saved by itself, it
@@ -62,7 +63,7 @@ func Parse(metadata ...format.File) (*Checkpoint, error) {
 			return nil, fmt.Errorf("tensor %q: %w", e.name, err)
 		}
 	}
-	return &Checkpoint{&b.Container, b.values}, nil
+	return &Checkpoint{&b.Container, b.entries, b.values}, nil
 }
 
 // builder joins the entries of all the ranks.
@@ -114,8 +115,8 @@ func (b *builder) findSerializations() {
 
 func (b *builder) add(e *entry) error {
 	if e.isValue {
-		for _, c := range e.chunks {
-			b.values = append(b.values, value{len(b.Skipped), b.files[c.file], c.offset, c.length, c.codec})
+		for i, c := range e.chunks {
+			b.values = append(b.values, value{len(b.Skipped), i == 0, b.files[c.file], c.offset, c.length, c.codec})
 		}
 		b.Skipped = append(b.Skipped, format.Skipped{Name: e.name, Reason: suspectReason})
 		return nil

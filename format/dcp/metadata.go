@@ -24,6 +24,8 @@ const (
 // entry is one name of the flattened state dict.
 type entry struct {
 	name string
+	// path has the keys and positions that were joined to make the name.
+	path []pickle.Value
 	// isValue is set for anything but a tensor. It has a chunk for each rank that saved it.
 	isValue    bool
 	skipReason string
@@ -100,13 +102,21 @@ func readMetadata(file format.File, left *budget) ([]*entry, error) {
 		corner, _ := sizes(attribute(item.Key, "offset")) // a value has none
 		m.storage[keyOf(name, corner)] = item.Value
 	}
+	paths := make(map[string]pickle.Value)
+	if planned, ok := attribute(root, "planner_data").(*pickle.Dict); ok {
+		for _, item := range planned.Entries {
+			if name, ok := item.Key.(string); ok && len(name) <= format.MaxNameBytes {
+				paths[name] = item.Value
+			}
+		}
+	}
 	var entries []*entry
 	for _, item := range names.Entries {
 		name, ok := item.Key.(string)
 		if !ok {
 			return nil, bounds.Corruptf("expected a string as the name of entry %d", len(entries))
 		}
-		e := &entry{name: name}
+		e := &entry{name: name, path: pathOf(name, paths[name])}
 		if err := m.read(e, item.Value); err != nil {
 			return nil, fmt.Errorf("entry %.200q: %w", name, err)
 		}

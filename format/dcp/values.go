@@ -3,6 +3,7 @@ package dcp
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -36,7 +37,9 @@ const (
 // value is one rank's copy of an entry that is not a tensor.
 type value struct {
 	// skipped is a position in Container.Skipped.
-	skipped        int
+	skipped int
+	// first is set for the copy of the first rank that has one.
+	first          bool
 	file           int32
 	offset, length int64
 	codec          format.Codec
@@ -51,7 +54,7 @@ type run struct {
 }
 
 // ReadValues returns the container, in which each value that proves to hold no tensor
-// has NoTensor. files are those that Files names.
+// has NoTensor, and whose Structure holds the values. files are those that Files names.
 func (c *Checkpoint) ReadValues(files []format.File) (*format.Container, error) {
 	unproven := make(map[int]int)
 	for _, v := range c.values {
@@ -72,14 +75,27 @@ func (c *Checkpoint) ReadValues(files []format.File) (*format.Container, error) 
 	}
 	container, room := *c.Container, int64(maxRunBytes)
 	container.Skipped = slices.Clone(c.Skipped)
+	values, valueRoom := make(map[string]json.RawMessage), maxRunBytes
 	for _, r := range runs {
 		for _, v := range r.values {
 			saved := r.data[v.offset-r.offset:][:v.length]
 			if v.codec == format.Zstd && room > 0 {
 				saved = decompress(saved)
 			}
-			if room -= int64(len(saved)); room >= 0 && isPlain(saved) {
+			if room -= int64(len(saved)); room < 0 {
+				continue
+			}
+			pickled, ok := pickleOf(saved)
+			if ok && isPlain(pickled) {
 				unproven[v.skipped]--
+			}
+			if !ok || !v.first || valueRoom <= 0 {
+				continue
+			}
+			if value := valueOf(saved); value != nil {
+				values[c.Skipped[v.skipped].Name], valueRoom = value, valueRoom-len(value)
+			} else {
+				valueRoom -= failureCost
 			}
 		}
 	}
@@ -88,6 +104,7 @@ func (c *Checkpoint) ReadValues(files []format.File) (*format.Container, error) 
 			container.Skipped[i].Reason, container.Skipped[i].NoTensor = plainReason, true
 		}
 	}
+	container.Structure = c.structure(container.Skipped, values)
 	return &container, nil
 }
 
@@ -122,28 +139,29 @@ func decompress(stored []byte) []byte {
 	return saved
 }
 
-// isPlain reports whether saved is a sound torch.save that holds no tensor or array.
-func isPlain(saved []byte) bool {
+// pickleOf returns the pickle of a sound torch.save, which compresses none of its members.
+func pickleOf(saved []byte) ([]byte, bool) {
 	archive, err := ziparchive.Read(bytes.NewReader(saved), int64(len(saved)))
-	if err != nil {
-		return false
+	if err != nil || slices.ContainsFunc(archive.Members, func(m format.Member) bool { return m.Codec != format.Stored }) {
+		return nil, false
 	}
-	i := slices.IndexFunc(archive.Members, func(m format.Member) bool {
-		return strings.HasSuffix(m.Name, "/data.pkl") && m.Codec == format.Stored
-	})
+	i := slices.IndexFunc(archive.Members, func(m format.Member) bool { return strings.HasSuffix(m.Name, "/data.pkl") })
 	if i < 0 {
-		return false
+		return nil, false
 	}
 	member, err := archive.Open(i)
 	if err != nil {
-		return false
+		return nil, false
 	}
 	defer member.Close()
 	data, err := io.ReadAll(member)
-	if err == nil {
-		// Without a resolver, any reference to a storage is an error.
-		_, err = pickle.Loader{Check: refuseArrays}.Load(cursor.New(bytes.NewReader(data), int64(len(data))))
-	}
+	return data, err == nil
+}
+
+// isPlain reports whether a pickle is sound, and holds no tensor or array.
+func isPlain(pickled []byte) bool {
+	// Without a resolver, any reference to a storage is an error.
+	_, err := pickle.Loader{Check: refuseArrays}.Load(cursor.New(bytes.NewReader(pickled), int64(len(pickled))))
 	return err == nil
 }
 

@@ -34,18 +34,25 @@ func readContents(in *cursor.Cursor, loader pickle.Loader, src *source, script *
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := flatten(root, newInterpreter(src, script, in.Pos()-start))
+	r := newInterpreter(src, script, in.Pos()-start)
+	budget := r.budget
+	c, err := flatten(root, r)
+	if err == nil {
+		r.budget = budget
+		c.structure, err = structureOf(root, c.listed, r)
+	}
 	return c, root, err
 }
 
 // contents holds the values of a pickle in the form of a container.
 type contents struct {
-	source   *source
-	listed   []listed
-	skipped  []format.Skipped
-	warnings []format.Warning
-	metadata []byte
-	named    bool
+	source    *source
+	listed    []listed
+	skipped   []format.Skipped
+	warnings  []format.Warning
+	metadata  []byte
+	structure []byte
+	named     bool
 }
 
 // listed is a tensor under one of its names.
@@ -59,7 +66,7 @@ type listed struct {
 // container returns the finished index. Every storage must have been located.
 func (c *contents) container() *format.Container {
 	container := &format.Container{
-		Format: formatName, Named: c.named,
+		Format: formatName, Named: c.named, Structure: c.structure,
 		Skipped: c.skipped, Warnings: c.warnings, Members: c.source.finish(),
 	}
 	if len(c.metadata) > len("{}") {

@@ -158,10 +158,12 @@ func (f *flattener) skip(what skip) error {
 	return f.charge(entryCost + len(f.path) + len(what.reason))
 }
 
+const cycleReason = "a reference to a collection that holds it"
+
 // skipCycle skips a collection that is being listed already, so no tensor is lost.
 func (f *flattener) skipCycle() error {
 	f.cycles++
-	return f.skip(skip{reason: "a reference to a collection that holds it", noTensor: true})
+	return f.skip(skip{reason: cycleReason, noTensor: true})
 }
 
 // warn adds a warning, unless reason is empty.

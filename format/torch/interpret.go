@@ -52,6 +52,8 @@ func newInterpreter(src *source, script *script, pickleBytes int64) *interpreter
 type skip struct {
 	reason   string
 	noTensor bool
+	// instance is set for an object that has fields, and no tensor within them.
+	instance bool
 }
 
 // object is an instance of a class, with tensors somewhere within it.

@@ -15,7 +15,7 @@ func (r *interpreter) instance(call *pickle.Object) (pickle.Value, error) {
 	}
 	class := classOf(call)
 	if holds, err := r.holdsTensor(call); !holds {
-		return skip{reason: "an instance of " + class, noTensor: true}, err
+		return skip{reason: "an instance of " + class, noTensor: true, instance: true}, err
 	}
 	if module, err := r.module(call); module != nil || err != nil {
 		return module, err

@@ -19,6 +19,8 @@ func (t *tensors) meta(_ context.Context, parent ID, name string) (Node, error) 
 	switch {
 	case name == indexName:
 		return t.indexFile(parent)
+	case name == structureName:
+		return t.structureFile(parent), nil
 	case strings.HasPrefix(name, "as.") || strings.HasPrefix(name, "as@"):
 		file, err := t.converted(parent, name)
 		if err != nil {

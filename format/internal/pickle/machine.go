@@ -120,7 +120,7 @@ func (m *machine) pushMemo(index uint64) {
 	m.push(value)
 }
 
-func (m *machine) pushTuple(items []Value) { m.push(&Tuple{slices.Clone(items)}) }
+func (m *machine) pushTuple(items []Value) { m.push(&Tuple{Items: slices.Clone(items)}) }
 
 func (m *machine) addItems(items []Value) {
 	target, ok := m.top().(interface{ list() *List })

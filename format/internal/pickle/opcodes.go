@@ -1,5 +1,7 @@
 package pickle
 
+import "slices"
+
 // The opcodes that protocols 2 to 5 use, under pickletools' names.
 const (
 	opMark           = '('
@@ -92,9 +94,9 @@ var operations = [256]func(*machine){
 	opTuple2:     func(m *machine) { m.pushTuple(m.popN(2)) },
 	opTuple3:     func(m *machine) { m.pushTuple(m.popN(3)) },
 	opTuple:      func(m *machine) { m.pushTuple(m.popMark()) },
-	opFrozenSet:  func(m *machine) { m.pushTuple(m.popMark()) },
+	opFrozenSet:  func(m *machine) { m.push(&Tuple{Items: slices.Clone(m.popMark()), Set: true}) },
 	opEmptyList:  func(m *machine) { m.push(&List{}) },
-	opEmptySet:   func(m *machine) { m.push(&List{}) },
+	opEmptySet:   func(m *machine) { m.push(&List{Set: true}) },
 	opEmptyDict:  func(m *machine) { m.push(&Dict{}) },
 	opAppend:     func(m *machine) { m.addItems(m.popN(1)) },
 	opAppends:    func(m *machine) { m.addItems(m.popMark()) },

@@ -33,10 +33,16 @@ type Global struct{ Module, Name string }
 func (g Global) String() string { return g.Module + "." + g.Name }
 
 // Tuple is a tuple or a frozen set.
-type Tuple struct{ Items []Value }
+type Tuple struct {
+	Items []Value
+	Set   bool
+}
 
 // List is a list or a set.
-type List struct{ Items []Value }
+type List struct {
+	Items []Value
+	Set   bool
+}
 
 // Dict is a dictionary, in stored order.
 type Dict struct{ Entries []Entry }
