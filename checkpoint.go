@@ -23,7 +23,7 @@ type Checkpoint struct {
 	tensors   []*Tensor
 	positions func() map[string]int
 	// sources are the checkpoints that must stay open for this one to be read. That
-	// is only itself, except for the hidden checkpoint of a Concat.
+	// is only itself, except for the hidden checkpoint of a Concat or a Mean.
 	sources []*Checkpoint
 	// stream is set for a checkpoint from ReadStream.
 	stream *export.Stream
@@ -78,7 +78,7 @@ func (c *Client) Open(ctx context.Context, path string) (*Checkpoint, error) {
 
 // ReadStream reads the header of a safetensors file from a stream, such as a pipe.
 // The tensors can be read only once, and in their order. [Client.Save] does so if it
-// is given all of them in that order, and then checks that the stream ends there.
+// is given all or some of them in that order, and then checks that the stream ends there.
 func ReadStream(r io.Reader) (*Checkpoint, error) {
 	stream, err := export.ReadStream(r)
 	if err != nil {

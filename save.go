@@ -3,13 +3,11 @@ package ndfs
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
+	"path"
 
+	"ndfs/internal/errkind"
 	"ndfs/internal/export"
 	"ndfs/internal/resolve"
-	"ndfs/internal/stores"
 	"ndfs/remote/retry"
 )
 
@@ -23,10 +21,18 @@ type SaveOptions struct {
 	// Unnamed saves the tensors as a list, without their names. That also happens
 	// if none of them has a stored name or a new one.
 	Unnamed bool
-	// Start, if set, is called with the size of the file before its first byte is written.
+	// MaxShardBytes, if set, splits a .safetensors file as transformers does: into shards
+	// that hold at most so many bytes of elements, or one tensor, and an index, which is
+	// written last. If one shard is enough, the file is not split. Either way, an earlier
+	// checkpoint of that name, whole or in shards, needs Replace and is removed.
+	MaxShardBytes int64
+	// Start, if set, is called with the size of all files before their first byte is written.
 	Start func(totalBytes int64)
 	// Progress, if set, is called with the length of each further piece that is written.
 	Progress func(bytes int64)
+	// Warn, if set, is called with a line to show to the user if Metadata has the nesting of a
+	// nested save from Python, and that cannot be kept.
+	Warn func(line string)
 }
 
 // Save writes tensors as one container, or writes nothing. dest is a local path or a
@@ -40,74 +46,57 @@ func (c *Client) Save(ctx context.Context, dest string, tensors []*Tensor, opts 
 	if err != nil {
 		return err
 	}
-	contents, sources, err := contentsOf(tensors)
+	if opts.MaxShardBytes < 0 || opts.MaxShardBytes > 0 && ending != "safetensors" {
+		return errkind.Invalidf("%s: shards need a size above 0, and a DEST that ends in .safetensors", at)
+	}
+	parts, err := plan(path.Base(at.Path), ending, tensors, opts)
 	if err != nil {
 		return err
 	}
-	contents.Metadata = opts.Metadata
-	parts := []export.Contents{contents}
-	for _, source := range sources {
-		if source.stream != nil {
-			// This adds no tensors, but tells the format to keep their order.
-			inOrder := source.stream.Contents
-			inOrder.Tensors, inOrder.Metadata = nil, nil
-			parts = append(parts, inOrder)
-		}
-	}
-	if contents, err = export.Merge(parts...); err != nil {
-		return err
-	}
-	if opts.Unnamed {
-		contents = export.List(contents)
-	}
-	file, err := export.Plan(ending, contents)
-	if err != nil {
-		return err
-	}
-	return c.publish(ctx, at, file, sources, opts)
-}
-
-// publish writes the file, and commits it only if no source has changed meanwhile.
-func (c *Client) publish(ctx context.Context, dest stores.Location, file export.File, sources []*Checkpoint, opts SaveOptions) (err error) {
-	store, err := dest.Open(ctx, c.resolver.Options())
+	store, err := at.Open(ctx, c.resolver.Options())
 	if err != nil {
 		return err
 	}
 	store = retry.Wrap(store, retry.Options{Timeout: c.resolver.Options().Timeout})
 	defer store.Close()
-	w, err := store.Create(ctx, dest.Path, file.Size, opts.Replace)
+	p := publisher{client: c, store: store.(editableStore), dest: at, sources: sourcesOf(tensors), opts: opts}
+	return p.publish(ctx, parts)
+}
+
+// plan lays out the files of a save, and finds every reason to refuse its tensors.
+func plan(name, ending string, tensors []*Tensor, opts SaveOptions) ([]export.Part, error) {
+	contents, sources, err := contentsOf(tensors)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() {
-		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
-			err = fmt.Errorf("%s was not saved: %w", dest, context.Cause(ctx))
-		}
-		err = errors.Join(err, w.Abort()) // which does nothing after a commit
-	}()
-	orIgnore(opts.Start)(file.Size)
-	if err := file.CopyTo(ctx, progressWriter{w, orIgnore(opts.Progress)}); err != nil {
-		return err
-	}
+	contents.Metadata = opts.Metadata
+	inputs := []export.Contents{contents}
 	for _, source := range sources {
-		if err := source.opened.Check(); err != nil {
-			return err
+		if source.stream != nil {
+			// This adds no tensors, but tells the format to keep their order.
+			inOrder := source.stream.Contents
+			inOrder.Tensors, inOrder.Metadata = nil, nil
+			inputs = append(inputs, inOrder)
 		}
 	}
-	if err := w.Commit(); err != nil {
-		return err
+	if contents, err = export.Merge(inputs...); err != nil {
+		return nil, err
 	}
-	c.resolver.Forget(dest)
-	return nil
-}
-
-type progressWriter struct {
-	io.Writer
-	progress func(bytes int64)
-}
-
-func (w progressWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	w.progress(int64(n))
-	return n, err
+	if opts.Unnamed {
+		contents = export.List(contents)
+	}
+	contents, dropped, err := export.FitNesting(ending, contents)
+	if err != nil {
+		return nil, err
+	}
+	parts := []export.Part{{Name: name}}
+	if opts.MaxShardBytes > 0 {
+		parts, err = export.PlanShards(name, contents, opts.MaxShardBytes)
+	} else {
+		parts[0].File, err = export.Plan(ending, contents)
+	}
+	if err == nil && dropped != "" && opts.Warn != nil {
+		opts.Warn("leaving out the nesting of a nested save, with its values that are not tensors: " + dropped)
+	}
+	return parts, err
 }

@@ -162,15 +162,19 @@ func Concat(name string, tensors ...*Tensor) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined := newCheckpoint(browse.FromContents("", contents, nil)) // Save checks the sources
-	joined.sources = sources
-	return joined.tensors[0], nil
+	return computed(contents, sources), nil
+}
+
+// computed returns the one tensor of contents, which is made from those of sources.
+func computed(contents export.Contents, sources []*Checkpoint) *Tensor {
+	hidden := newCheckpoint(browse.FromContents("", contents, nil)) // Save checks the sources
+	hidden.sources = sources
+	return hidden.tensors[0]
 }
 
 // contentsOf returns tensors as package export takes them, and the checkpoints that
 // they are read from.
 func contentsOf(tensors []*Tensor) (contents export.Contents, sources []*Checkpoint, err error) {
-	seen := make(map[*Checkpoint]bool)
 	for _, t := range tensors {
 		v, locate, err := t.elements.view()
 		if err != nil {
@@ -178,11 +182,28 @@ func contentsOf(tensors []*Tensor) (contents export.Contents, sources []*Checkpo
 		}
 		contents.Tensors = append(contents.Tensors, export.Tensor{Name: t.info.Name, View: v, Locate: locate})
 		contents.Named = contents.Named || t.named
+	}
+	return contents, sourcesOf(tensors), nil
+}
+
+func sourcesOf(tensors []*Tensor) (sources []*Checkpoint) {
+	seen := make(map[*Checkpoint]bool)
+	for _, t := range tensors {
 		for _, source := range t.elements.checkpoint.sources {
 			if !seen[source] {
 				sources, seen[source] = append(sources, source), true
 			}
 		}
 	}
-	return contents, sources, nil
+	return sources
+}
+
+// checkUnchanged confirms, once all reads are done, that they gave one version of each source.
+func checkUnchanged(sources []*Checkpoint) error {
+	for _, source := range sources {
+		if err := source.opened.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

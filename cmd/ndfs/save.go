@@ -7,13 +7,19 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"ndfs"
+	"ndfs/format"
+	"ndfs/internal/cast"
 	"ndfs/internal/errkind"
 	"ndfs/internal/export"
+	"ndfs/internal/glob"
+	"ndfs/internal/nested"
 	"ndfs/internal/resolve"
 	"ndfs/internal/text"
 )
@@ -22,9 +28,12 @@ func init() { register(newSaveCommand) }
 
 // saveFlags are the flags of save.
 type saveFlags struct {
-	renames             []string
-	concat              string
-	list, force, strict bool
+	include, exclude, renames []string
+	concat, prefix            string
+	dtype                     floatType
+	metadata                  keyValues
+	maxShardSize              byteSize
+	list, mean, force, strict bool
 }
 
 func newSaveCommand() *cobra.Command {
@@ -38,19 +47,30 @@ A container adds all its tensors, a tensor or view adds itself under its stored
 name, and a bare .npy file under its stem. A folder stands for its checkpoint. The
 PATH - is a safetensors stream on standard input, whose order is kept.
 
+Every flag takes the names that ndfs ls shows. In a GLOB, * matches dots too.
+
 Each entry that is left out is named on standard error. An input of which no tensor
 can be read is an error.`,
-		SuggestFor: []string{"convert", "export", "merge"},
+		SuggestFor: []string{"convert", "export", "merge", "average", "shard"},
 		Example: `  ndfs save s3://models/resnet.safetensors resnet-0000.params
   ndfs save head.npz model.pt/fc.weight@0:10@float16.npy --rename fc.weight=w
-  ndfs save all.npy --concat all part-0.npy part-1.npy`,
+  ndfs save all.npy --concat all part-0.npy part-1.npy
+  ndfs save out/model.safetensors last.ckpt --include 'model.*' --strip-prefix model.
+  ndfs save out/model.safetensors step-*.pt --mean --dtype bfloat16 --max-shard-size 5G`,
 		Args: takes("DEST", "PATH..."),
 	}
 	flags := cmd.Flags()
-	source, opts := addSourceFlags(flags), new(saveFlags)
+	source, opts := addSourceFlags(flags), &saveFlags{metadata: make(keyValues)}
+	flags.StringArrayVar(&opts.include, "include", nil, "take only the tensors that match `GLOB` (may be repeated)")
+	flags.StringArrayVar(&opts.exclude, "exclude", nil, "leave out the tensors that match `GLOB` (may be repeated)")
+	flags.StringVar(&opts.prefix, "strip-prefix", "", "remove `PREFIX` from the names that have it")
 	flags.StringArrayVar(&opts.renames, "rename", nil, "rename a tensor, as `OLD=NEW` (may be repeated)")
+	flags.Var(&opts.dtype, "dtype", "cast floating-point and quantized tensors to `TYPE`")
+	flags.BoolVar(&opts.mean, "mean", false, "average the inputs, which have the same names and shapes")
 	flags.StringVar(&opts.concat, "concat", "", "join all inputs along the first axis, as one tensor `NAME`")
 	flags.BoolVar(&opts.list, "list", false, "drop the names")
+	flags.Var(opts.metadata, "metadata", "set `KEY=VALUE` in the metadata (may be repeated)")
+	flags.Var(&opts.maxShardSize, "max-shard-size", "write shards of at most `SIZE`, such as 5G, and an index")
 	flags.BoolVar(&opts.force, "force", false, "replace DEST if it exists")
 	flags.BoolVar(&opts.strict, "strict", false, "fail if an input has a tensor that ndfs cannot read")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -60,6 +80,9 @@ can be read is an error.`,
 		if err := cmp.Or(
 			refuseTogether(flags, "rename", "concat", "--concat gives the one tensor its name"),
 			refuseTogether(flags, "rename", "list", "--list drops all names"),
+			refuseTogether(flags, "strip-prefix", "concat", "--concat gives the one tensor its name"),
+			refuseTogether(flags, "strip-prefix", "list", "--list drops all names"),
+			refuseTogether(flags, "mean", "concat", "the inputs are either averaged or joined"),
 		); err != nil {
 			return err
 		}
@@ -70,34 +93,59 @@ can be read is an error.`,
 	return cmd
 }
 
-func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, paths []string) error {
-	// These checks come first, since opening the inputs may take long.
-	_, ending, err := resolve.Destination(dest)
-	if err != nil {
-		return err
-	}
+// check finds what is wrong with the call itself, since opening the inputs may take long.
+func (o *saveFlags) check(ending string, paths []string) error {
 	if i := slices.IndexFunc(o.renames, func(pair string) bool { return !strings.Contains(pair, "=") }); i >= 0 {
 		return errkind.Invalidf("--rename takes OLD=NEW, not %q", o.renames[i])
 	}
-	inputs := saveInputs{strict: o.strict, keepStrings: ending == "npz" && o.concat == ""}
-	defer inputs.close()
+	switch {
+	case len(o.metadata) > 0 && ending != "safetensors":
+		return errkind.Invalidf("--metadata needs a DEST that ends in .safetensors: a .%s file has no room for it", ending)
+	case o.maxShardSize > 0 && ending != "safetensors":
+		return errkind.Invalidf("--max-shard-size needs a DEST that ends in .safetensors, not .%s", ending)
+	case o.mean && slices.Contains(paths, stdinPath):
+		return errkind.Invalidf("--mean cannot take the PATH -, which can be read only once and in order")
+	}
+	if _, err := glob.NewFilter(o.include, o.exclude, nil); err != nil {
+		return errkind.Invalidf("%w", err)
+	}
+	return nil
+}
+
+func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, paths []string) error {
+	_, ending, err := resolve.Destination(dest)
+	if err == nil {
+		err = o.check(ending, paths)
+	}
+	if err != nil {
+		return err
+	}
+	var inputs saveInputs
+	defer func() { inputs.close() }()
 	if err := inputs.open(ctx, client, paths); err != nil {
 		return err
 	}
-	if inputs.keepStrings && inputs.named && !o.list {
-		inputs.dropRepeatedStrings()
+	keepStrings := ending == "npz" && o.concat == ""
+	if err := inputs.pick(o, keepStrings); err != nil {
+		return err
 	}
-	metadata, err := inputs.metadata()
+	metadata, err := inputs.metadata(o.metadata)
 	if err != nil {
 		return err
 	}
-	tensors, err := o.arrange(&inputs)
+	tensors, err := o.combine(ctx, inputs)
 	if err != nil {
+		return err
+	}
+	if keepStrings && inputs.named() && !o.list {
+		tensors = withoutRepeatedStrings(tensors)
+	}
+	if tensors, err = o.arrange(tensors, inputs.named()); err != nil {
 		return err
 	}
 	var bar progress
 	err = client.Save(ctx, dest, tensors, ndfs.SaveOptions{
-		Replace: o.force, Metadata: metadata, Unnamed: o.list,
+		Replace: o.force, Metadata: metadata, Unnamed: o.list, MaxShardBytes: int64(o.maxShardSize), Warn: warn,
 		Start:    func(total int64) { bar = newProgress("saving", total) },
 		Progress: func(bytes int64) { bar.add(bytes) },
 	})
@@ -107,28 +155,52 @@ func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, 
 	return err
 }
 
-// arrange applies --concat or --rename.
-func (o *saveFlags) arrange(inputs *saveInputs) ([]*ndfs.Tensor, error) {
+func warn(line string) { report(errors.New(line)) }
+
+// combine applies --mean and --dtype.
+func (o *saveFlags) combine(ctx context.Context, inputs saveInputs) ([]*ndfs.Tensor, error) {
+	dtype := format.DType(o.dtype)
 	switch {
-	case o.concat != "":
-		joined, err := ndfs.Concat(o.concat, inputs.tensors...)
+	case o.mean:
+		var checkpoints [][]*ndfs.Tensor
+		for _, in := range inputs {
+			checkpoints = append(checkpoints, alignLone(inputs[0], in))
+		}
+		return ndfs.Mean(ctx, checkpoints, ndfs.MeanOptions{DType: dtype, Warn: warn})
+	case dtype != format.Invalid:
+		return ndfs.CastFloats(inputs.tensors(), dtype)
+	}
+	return inputs.tensors(), nil
+}
+
+// arrange applies --concat, or --strip-prefix and --rename, of which --rename wins.
+func (o *saveFlags) arrange(tensors []*ndfs.Tensor, named bool) (_ []*ndfs.Tensor, err error) {
+	if o.concat != "" {
+		joined, err := ndfs.Concat(o.concat, tensors...)
 		return []*ndfs.Tensor{joined}, err
-	case len(o.renames) == 0:
-		return inputs.tensors, nil
 	}
-	names := inputs.names()
+	names := namesOf(tensors)
+	if o.prefix != "" {
+		if tensors, err = ndfs.StripPrefix(tensors, o.prefix); err != nil {
+			return nil, err
+		}
+	}
+	if len(o.renames) == 0 {
+		return tensors, nil
+	}
+	// Lists make one longer list, so their tensors are numbered again.
+	renumber := !named && len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
+	for i := 0; renumber && i < len(names); i++ {
+		names[i] = strconv.Itoa(i)
+		tensors[i] = tensors[i].Renamed(names[i])
+	}
 	newNames, err := parseRenames(o.renames, names)
-	if err != nil {
-		return nil, err
-	}
-	renamed := make([]*ndfs.Tensor, len(names))
 	for i, name := range names {
 		if newName, ok := newNames[name]; ok {
-			name = newName
+			tensors[i] = tensors[i].Renamed(newName)
 		}
-		renamed[i] = inputs.tensors[i].Renamed(name)
 	}
-	return renamed, nil
+	return tensors, err
 }
 
 // parseRenames splits each pair at the first "=" that follows a tensor's name,
@@ -151,3 +223,44 @@ func parseRenames(pairs, names []string) (map[string]string, error) {
 	}
 	return newNames, nil
 }
+
+// floatType is a flag that names a type to cast to.
+type floatType format.DType
+
+func (t *floatType) Set(name string) error {
+	dtype, _ := format.DTypeNamed(strings.TrimPrefix(strings.ToLower(name), "torch."))
+	if _, err := cast.Between(format.Float32, dtype); err != nil {
+		return errors.New("expected float16, bfloat16, float32 or float64")
+	}
+	*t = floatType(dtype)
+	return nil
+}
+
+func (t *floatType) String() string {
+	if format.DType(*t) == format.Invalid {
+		return ""
+	}
+	return format.DType(*t).String()
+}
+
+func (*floatType) Type() string { return "type" }
+
+// keyValues is a flag that collects KEY=VALUE. Unlike pflag's own, it takes commas for text.
+type keyValues map[string]string
+
+func (m keyValues) Set(pair string) error {
+	key, value, ok := strings.Cut(pair, "=")
+	switch _, repeated := m[key]; {
+	case !ok || key == "" || !utf8.ValidString(pair):
+		return errors.New("expected KEY=VALUE, in UTF-8")
+	case repeated:
+		return errors.New("that key already has a value")
+	case nested.IsKey(key):
+		return errors.New("that key is for ndfs itself")
+	}
+	m[key] = value
+	return nil
+}
+
+func (keyValues) String() string { return "" }
+func (keyValues) Type() string   { return "pair" }

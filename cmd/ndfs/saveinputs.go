@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -18,22 +17,44 @@ import (
 	"ndfs/format"
 	"ndfs/internal/errkind"
 	"ndfs/internal/formats"
+	"ndfs/internal/glob"
+	"ndfs/internal/tree"
 )
 
 const stdinPath = "-"
 
-// saveInputs are the PATHs of a save. Each stays at one version until close.
-type saveInputs struct {
-	strict bool
-	// keepStrings is true if DEST can hold arrays of strings beside other tensors.
-	keepStrings bool
-	checkpoints []*ndfs.Checkpoint
-	tensors     []*ndfs.Tensor
-	// named is true if any of the tensors has a real name.
-	named bool
+// input is an open PATH of save or diff. It stays at one version until its checkpoint is closed.
+type input struct {
+	path       string
+	checkpoint *ndfs.Checkpoint
+	info       ndfs.Info
+	tensors    []*ndfs.Tensor
+	// lone is true for one tensor whose name says little: a PATH into a container, or a file
+	// that holds one array and no name.
+	lone bool
 }
 
-func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []string) error {
+func newInput(name string, checkpoint *ndfs.Checkpoint) (*input, error) {
+	in := &input{path: name, checkpoint: checkpoint, info: checkpoint.Info(), tensors: checkpoint.Tensors()}
+	in.lone = len(in.tensors) == 1 && (!in.info.Whole || !in.info.Named)
+	if in.info.HoldsRecords {
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, formats.ErrRecords), checkpoint.Close())
+	}
+	return in, nil
+}
+
+// alignLone returns the tensors of b. If a and b have one each, and either is lone, that takes a's name.
+func alignLone(a, b *input) []*ndfs.Tensor {
+	if a != b && len(a.tensors) == 1 && len(b.tensors) == 1 && (a.lone || b.lone) {
+		return []*ndfs.Tensor{b.tensors[0].Renamed(a.tensors[0].Info().Name)}
+	}
+	return b.tensors
+}
+
+// saveInputs are the PATHs of a save.
+type saveInputs []*input
+
+func (inputs *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []string) error {
 	if first := slices.Index(paths, stdinPath); first >= 0 && slices.Contains(paths[first+1:], stdinPath) {
 		return errkind.Invalidf("the PATH - was given twice, and standard input can be read only once")
 	}
@@ -42,25 +63,83 @@ func (in *saveInputs) open(ctx context.Context, client *ndfs.Client, paths []str
 		if err != nil {
 			return err
 		}
-		in.checkpoints = append(in.checkpoints, checkpoint)
-		info, tensors := checkpoint.Info(), checkpoint.Tensors()
-		if info.HoldsRecords {
-			return fmt.Errorf("%s: %w", name, formats.ErrRecords)
+		in, err := newInput(name, checkpoint)
+		if err != nil {
+			return err
 		}
-		if err := checkpoint.CheckSkipped(in.strict); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		reportLosses(name, checkpoint.Losses())
-		if !in.keepStrings {
-			tensors = withoutStrings(name, tensors)
-		}
-		if info.Whole && info.Format == "npy" && len(tensors) == 1 {
+		if in.info.Whole && in.info.Format == "npy" && len(in.tensors) == 1 {
 			file := path.Base(name)
-			tensors[0], info.Named = tensors[0].Renamed(strings.TrimSuffix(file, path.Ext(file))), true
+			in.tensors[0], in.info.Named = in.tensors[0].Renamed(strings.TrimSuffix(file, path.Ext(file))), true
 		}
-		in.tensors, in.named = append(in.tensors, tensors...), in.named || info.Named
+		*inputs = append(*inputs, in)
 	}
 	return nil
+}
+
+// pick applies --include and --exclude, and says what the rest lacks. keepStrings is true if
+// DEST can hold arrays of strings beside other tensors.
+func (inputs saveInputs) pick(o *saveFlags, keepStrings bool) error {
+	all := inputs.tensors()
+	filter, err := glob.NewFilter(o.include, o.exclude, namesOf(all))
+	if err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		in.tensors = slices.DeleteFunc(in.tensors, func(t *ndfs.Tensor) bool { return !filter.Keeps(t.Info().Name) })
+		if err := in.reportLosses(filter, o.strict, o.dtype != 0); err != nil {
+			return err
+		}
+		if !keepStrings {
+			in.tensors = withoutStrings(in.path, in.tensors)
+		}
+	}
+	if _, err := ndfs.Select(all, o.include, o.exclude); err != nil {
+		return err
+	}
+	for _, pattern := range filter.Unused {
+		warn(fmt.Sprintf("--exclude %q matches no tensor", pattern))
+	}
+	return nil
+}
+
+// reportLosses is [ndfs.Checkpoint.CheckSkipped] and Losses for the entries that a filter keeps.
+func (in *input) reportLosses(filter *glob.Filter, strict, dequantized bool) error {
+	// An entry may stand for all that lies beneath it.
+	isDropped := func(name string) bool { return !filter.Keeps(name) && !filter.Keeps(name+".*") }
+	kept := tree.Description{
+		Skipped:  slices.DeleteFunc(slices.Clone(in.info.Skipped), func(s format.Skipped) bool { return isDropped(s.Name) }),
+		Warnings: slices.DeleteFunc(slices.Clone(in.info.Warnings), func(w format.Warning) bool { return isDropped(w.Name) }),
+	}
+	if err := tree.CheckSkipped(kept.Skipped, kept.Warnings, len(in.tensors), strict); err != nil {
+		return fmt.Errorf("%s: %w", in.path, err)
+	}
+	for _, t := range in.tensors {
+		if info := t.Info(); info.Quantization != nil && !dequantized {
+			kept.Tensors = append(kept.Tensors, tree.DescribedTensor{Name: info.Name, Quantization: (*tree.Quantization)(info.Quantization)})
+		}
+	}
+	reportLosses(in.path, kept.Losses())
+	return nil
+}
+
+func (inputs saveInputs) tensors() (all []*ndfs.Tensor) {
+	for _, in := range inputs {
+		all = append(all, in.tensors...)
+	}
+	return all
+}
+
+// named reports whether any of the tensors has a real name.
+func (inputs saveInputs) named() bool {
+	return slices.ContainsFunc(inputs, func(in *input) bool { return in.info.Named })
+}
+
+func namesOf(tensors []*ndfs.Tensor) []string {
+	names := make([]string, len(tensors))
+	for i, t := range tensors {
+		names[i] = t.Info().Name
+	}
+	return names
 }
 
 func withoutStrings(path string, tensors []*ndfs.Tensor) []*ndfs.Tensor {
@@ -75,16 +154,16 @@ func withoutStrings(path string, tensors []*ndfs.Tensor) []*ndfs.Tensor {
 	})
 }
 
-// dropRepeatedStrings leaves out each array of strings whose name another tensor has. Files
+// withoutRepeatedStrings leaves out each array of strings whose name another tensor has. Files
 // that are merged often have the same labels, and those must not stop the save.
-func (in *saveInputs) dropRepeatedStrings() {
+func withoutRepeatedStrings(tensors []*ndfs.Tensor) []*ndfs.Tensor {
 	taken := make(map[string]bool)
-	for _, t := range in.tensors {
+	for _, t := range tensors {
 		if !holdsStrings(t) {
 			taken[t.Info().Name] = true
 		}
 	}
-	in.tensors = slices.DeleteFunc(in.tensors, func(t *ndfs.Tensor) bool {
+	return slices.DeleteFunc(tensors, func(t *ndfs.Tensor) bool {
 		name := t.Info().Name
 		repeated := holdsStrings(t) && taken[name]
 		if taken[name] = true; repeated {
@@ -111,37 +190,25 @@ func openInput(ctx context.Context, client *ndfs.Client, name string) (*ndfs.Che
 	return checkpoint, nil
 }
 
-// names returns what --rename calls the tensors. Lists make one longer list, so
-// their tensors are numbered again.
-func (in *saveInputs) names() []string {
-	names := make([]string, len(in.tensors))
-	for i, t := range in.tensors {
-		names[i] = t.Info().Name
-	}
-	if distinct := slices.Compact(slices.Sorted(slices.Values(names))); !in.named && len(distinct) < len(names) {
-		for i := range names {
-			names[i] = strconv.Itoa(i)
-		}
-	}
-	return names
-}
-
-// metadata merges that of all inputs. If two have the same key, the first one wins.
-func (in *saveInputs) metadata() (json.RawMessage, error) {
+// metadata merges the given pairs with that of all inputs. If two have the same key, the first one wins.
+func (inputs saveInputs) metadata(given keyValues) (json.RawMessage, error) {
 	merged := make(map[string]json.RawMessage)
-	for _, checkpoint := range slices.Backward(in.checkpoints) {
-		if metadata := checkpoint.Info().Metadata; len(metadata) > 0 {
-			if err := json.Unmarshal(metadata, &merged); err != nil {
+	for _, in := range slices.Backward(inputs) {
+		if len(in.info.Metadata) > 0 {
+			if err := json.Unmarshal(in.info.Metadata, &merged); err != nil {
 				return nil, fmt.Errorf("metadata: %w", err)
 			}
 		}
 	}
+	for key, value := range given {
+		merged[key], _ = json.Marshal(value) // a string cannot fail
+	}
 	return json.Marshal(merged)
 }
 
-func (in *saveInputs) close() {
-	for _, checkpoint := range in.checkpoints {
-		_ = checkpoint.Close() // it was only read
+func (inputs saveInputs) close() {
+	for _, in := range inputs {
+		_ = in.checkpoint.Close() // it was only read
 	}
 }
 

@@ -1,6 +1,7 @@
 package save
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -65,6 +66,54 @@ func BenchmarkSave(b *testing.B) {
 	upload := f.save(b, bucket.URL("out.safetensors")+" model.params")
 	upload.Env = append(os.Environ(), bucket.Env()...)
 	testkit.AtMost("the same to S3, MiB of anonymous memory", float64(peakMemory(b, upload))/(1<<20), 128)
+}
+
+// timeEqual leaves out the import of torch. It prints the seconds of each line that it is sent.
+const timeEqual = `
+import sys, time, torch
+from safetensors.torch import load_file
+def equal():
+    a, b = load_file(sys.argv[1]), load_file(sys.argv[2])
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+for _ in sys.stdin:
+    start = time.perf_counter()
+    assert equal()
+    print(time.perf_counter() - start, flush=True)
+`
+
+func BenchmarkDiff(b *testing.B) {
+	f := folder(b.TempDir())
+	// Random bits hold NaNs, at which torch.equal would stop. The bits of small floats do not.
+	testkit.Python(b, "-c", `
+import sys, numpy, safetensors.numpy
+random = numpy.random.default_rng(0)
+tensors = {f"t{i}": random.random((1024, 1024), "f4") for i in range(256)}
+for file in sys.argv[1:]:
+    safetensors.numpy.save_file(tensors, file)`, f.path("a.safetensors"), f.path("b.safetensors"))
+	syscall.Sync()
+	python := testkit.Command(b, testkit.Tool(b, "conda/bin/python"), "-c", timeEqual, f.path("a.safetensors"), f.path("b.safetensors"))
+	ask, err := python.StdinPipe()
+	testkit.Must(b, err)
+	answers, err := python.StdoutPipe()
+	testkit.Must(b, err)
+	testkit.Must(b, python.Start())
+	diff := func() *exec.Cmd { return testkit.NDFS(b, "diff", f.path("a.safetensors"), f.path("b.safetensors")) }
+	seconds := testkit.InTurns(3*rounds,
+		func() time.Duration {
+			var taken float64
+			_, _ = fmt.Fprintln(ask) // the answer shows a failure
+			_, err := fmt.Fscanln(answers, &taken)
+			testkit.Must(b, err)
+			return time.Duration(taken * float64(time.Second))
+		},
+		func() time.Duration { return testkit.Timed(func() { testkit.Output(b, diff()) }) },
+	)
+	testkit.Must(b, errors.Join(ask.Close(), python.Wait()))
+	testkit.Figure("diff of two equal 1 GiB files, seconds", seconds[1])
+	testkit.AtLeast("the same, speed against load_file of both and torch.equal, with torch already imported", seconds[0]/seconds[1], 2)
+	measured := diff()
+	testkit.Output(b, measured)
+	testkit.AtMost("the same, MiB of resident memory", float64(measured.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, 128)
 }
 
 // peakMemory runs a command, and samples its anonymous memory: the kernel's own

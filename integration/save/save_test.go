@@ -125,9 +125,11 @@ func TestMshadow(t *testing.T) {
 	checkSame(t, f.path("back.params"), f.path("mean.params"))
 }
 
+var withOddTensor = safetensors(`{"odd":{"dtype":"X8","shape":[1],"data_offsets":[0,1]},"w":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}}`, "xy")
+
 func TestWhatIsLeftOutIsNamed(t *testing.T) {
 	f := folder(t.TempDir())
-	testkit.WriteFile(t, f.path("in.safetensors"), safetensors(`{"odd":{"dtype":"X8","shape":[1],"data_offsets":[0,1]},"w":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}}`, "xy"))
+	testkit.WriteFile(t, f.path("in.safetensors"), withOddTensor)
 	testkit.Fails(t, f.save(t, "out.npz in.safetensors"), 0, `leaving out "odd"`, "X8")
 }
 

@@ -110,6 +110,19 @@ func throughFloat32(from, to format.DType, first, second Func) Func {
 	}
 }
 
+// Parts returns the real type that an element is made of, and how many of those it has.
+func Parts(dtype format.DType) (format.DType, int) {
+	switch dtype {
+	case format.Complex32:
+		return format.Float16, 2
+	case format.Complex64:
+		return format.Float32, 2
+	case format.Complex128:
+		return format.Float64, 2
+	}
+	return dtype, 1
+}
+
 // Swap returns the conversion of a type from big-endian to little-endian.
 func Swap(dtype format.DType) Func {
 	size := dtype.Size()

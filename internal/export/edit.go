@@ -57,8 +57,14 @@ func List(c Contents) Contents {
 	return c
 }
 
-// CastFloats casts each floating tensor of rank 1 or more, and each quantized one.
-// Scalars, which are step counts and scales, keep their precision.
+// TakesCast reports whether the cast of a whole checkpoint applies to a tensor: a floating
+// one of rank 1 or more, or a quantized one. Scalars, which are step counts and scales, keep
+// their precision.
+func TakesCast(dtype format.DType, rank int, quantized bool) bool {
+	return dtype.Kind() == format.KindFloat && rank > 0 || quantized || hasScaledBlocks(dtype)
+}
+
+// CastFloats casts each tensor that TakesCast.
 func CastFloats(c Contents, dtype string) (Contents, error) {
 	to, ok := format.DTypeNamed(dtype)
 	if !ok {
@@ -69,8 +75,7 @@ func CastFloats(c Contents, dtype string) (Contents, error) {
 	}
 	c.Tensors = slices.Clone(c.Tensors)
 	for i, t := range c.Tensors {
-		isFloat := t.View.DType().Kind() == format.KindFloat && len(t.View.Shape()) > 0
-		if !isFloat && t.View.Quantization() == nil && !hasScaledBlocks(t.View.DType()) {
+		if !TakesCast(t.View.DType(), len(t.View.Shape()), t.View.Quantization() != nil) {
 			continue
 		}
 		var err error
@@ -110,10 +115,13 @@ func Concat(c Contents, name string) (Contents, error) {
 			return Contents{}, fmt.Errorf("shape %v of %s is too large to exist", whole.Shape, whole.DType)
 		}
 	}
-	joined := extent.Join(parts...)
-	locate := func(span format.Span) extent.Extent { return joined.Slice(span.Offset, span.Length) }
-	c.Tensors, c.Named = []Tensor{{name, view.Of(whole), locate}}, true
+	c.Tensors, c.Named = []Tensor{tensorOf(whole, extent.Join(parts...))}, true
 	return c, nil
+}
+
+// tensorOf returns a tensor whose Data is all of an extent.
+func tensorOf(t *format.Tensor, data extent.Extent) Tensor {
+	return Tensor{t.Name, view.Of(t), func(span format.Span) extent.Extent { return data.Slice(span.Offset, span.Length) }}
 }
 
 // endsWithinAByte reports whether the last byte of a 4-bit or 2-bit tensor is partly padding.

@@ -112,7 +112,11 @@ func Plan(ext string, c Contents) (File, error) {
 		return plan(c)
 	}
 	whole, err := Layout(ext, c)
-	return File{whole.Length, func(ctx context.Context, w io.Writer) error { return readahead.Copy(ctx, w, whole) }}, err
+	return fileOf(whole), err
+}
+
+func fileOf(whole extent.Extent) File {
+	return File{whole.Length, func(ctx context.Context, w io.Writer) error { return readahead.Copy(ctx, w, whole) }}
 }
 
 // CopyTo writes the file. w must use the bytes on the calling goroutine.

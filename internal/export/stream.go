@@ -17,7 +17,7 @@ import (
 )
 
 // Stream is a safetensors file that arrives through a pipe. Its tensors can be
-// read once, in order, and every format keeps that order.
+// read once, in order, and every format keeps that order. Some may be passed over.
 type Stream struct {
 	Contents
 
@@ -106,12 +106,24 @@ func declaredSize(header []byte) int64 {
 func (s *Stream) Lend(_ context.Context, loan *extent.Loan, off, n int64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if off != s.pos {
-		return fmt.Errorf("offset %d of the stream is wanted, and it is at %d", off, s.pos)
+	if err := s.skipTo(off); err != nil {
+		return err
 	}
 	got, err := io.ReadFull(s.in, loan.Buffer(n))
 	s.pos += int64(got)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return s.cutShort()
+	}
+	return err
+}
+
+// skipTo passes over the bytes before off. The caller holds s.mu.
+func (s *Stream) skipTo(off int64) error {
+	if off < s.pos {
+		return fmt.Errorf("offset %d of the stream is wanted, and it is at %d", off, s.pos)
+	}
+	skipped, err := io.CopyN(io.Discard, s.in, off-s.pos)
+	if s.pos += skipped; errors.Is(err, io.EOF) {
 		return s.cutShort()
 	}
 	return err
@@ -125,8 +137,13 @@ func (s *Stream) cutShort() error {
 	return fmt.Errorf("the stream is cut short in tensor %q: %d bytes are missing", s.index.Tensors[cut].Name, s.size-s.pos)
 }
 
-// CheckEnd confirms, once every tensor has been read, that nothing follows.
+// CheckEnd confirms, after the last read, that the stream is whole and that nothing follows.
 func (s *Stream) CheckEnd() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.skipTo(s.size); err != nil {
+		return err
+	}
 	switch _, err := io.ReadFull(s.in, make([]byte, 1)); {
 	case err == nil:
 		return errors.New("the stream goes on after its last tensor")

@@ -22,6 +22,14 @@ func Count(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
+// AndMore returns text such as " (and 3 more)", or nothing for 0.
+func AndMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (and %d more)", n)
+}
+
 // Alternatives returns text such as "a, b or c".
 func Alternatives(items []string) string {
 	last := len(items) - 1

@@ -21,22 +21,15 @@ func CheckSkipped(skipped []format.Skipped, warnings []format.Warning, left int,
 	var message string
 	switch {
 	case len(lost) > 0 && left == 0:
-		message = fmt.Sprintf("no tensor is left, because ndfs cannot read %q%s: %s", lost[0].Name, andMore(len(lost)-1), lost[0].Reason)
+		message = fmt.Sprintf("no tensor is left, because ndfs cannot read %q%s: %s", lost[0].Name, text.AndMore(len(lost)-1), lost[0].Reason)
 	case len(lost) > 0 && strict:
-		message = fmt.Sprintf("ndfs cannot read %q%s: %s", lost[0].Name, andMore(len(lost)-1), lost[0].Reason)
+		message = fmt.Sprintf("ndfs cannot read %q%s: %s", lost[0].Name, text.AndMore(len(lost)-1), lost[0].Reason)
 	case len(warnings) > 0 && left == 0:
-		message = fmt.Sprintf("it has no tensor to give, and there is a warning about %q%s: %s", warnings[0].Name, andMore(len(warnings)-1), warnings[0].Reason)
+		message = fmt.Sprintf("it has no tensor to give, and there is a warning about %q%s: %s", warnings[0].Name, text.AndMore(len(warnings)-1), warnings[0].Reason)
 	default:
 		return nil
 	}
 	return errkind.Mark(errors.New(message), format.ErrUnsupported)
-}
-
-func andMore(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (and %d more)", n)
 }
 
 // Losses says what a copy of the described tensors lacks. It has a line for each skipped
@@ -51,7 +44,7 @@ func (d *Description) Losses() (lines []string) {
 	}
 	for _, w := range warnings {
 		if n := alike[w.Reason]; n > 0 {
-			lines, alike[w.Reason] = append(lines, fmt.Sprintf("%q%s: %s", w.Name, andMore(n-1), text.Escape(w.Reason))), 0
+			lines, alike[w.Reason] = append(lines, fmt.Sprintf("%q%s: %s", w.Name, text.AndMore(n-1), text.Escape(w.Reason))), 0
 		}
 	}
 	return lines
