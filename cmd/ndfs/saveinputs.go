@@ -18,6 +18,7 @@ import (
 	"ndfs/internal/errkind"
 	"ndfs/internal/formats"
 	"ndfs/internal/glob"
+	"ndfs/internal/stores"
 	"ndfs/internal/tree"
 )
 
@@ -68,7 +69,7 @@ func (inputs *saveInputs) open(ctx context.Context, client *ndfs.Client, paths [
 			return err
 		}
 		if in.info.Whole && in.info.Format == "npy" && len(in.tensors) == 1 {
-			file := path.Base(name)
+			file := path.Base(stores.WithoutQuery(name))
 			in.tensors[0], in.info.Named = in.tensors[0].Renamed(strings.TrimSuffix(file, path.Ext(file))), true
 		}
 		*inputs = append(*inputs, in)
