@@ -23,6 +23,12 @@ type MountOptions struct {
 	// DirectIO keeps large files out of the page cache. That is faster for tensors
 	// that are read once, and slower for those that are read again.
 	DirectIO bool
+	// Files shows containers as the files that they are, with their tensors in NAME.d.
+	Files bool
+	// Writable lets programs save files, and implies Files. Each is held in SpoolDir while
+	// it is written, and published whole. The default is beside the cache.
+	Writable bool
+	SpoolDir string
 	// Socket is the path of the Unix socket for Python jobs and ndfs commands. The
 	// default is in the user's runtime directory.
 	Socket string
@@ -38,7 +44,7 @@ type Mount struct {
 	stopped chan struct{}
 }
 
-// Mount shows a file or directory at dir, read-only, as `ndfs mount` does with the
+// Mount shows a file or directory at dir, as `ndfs mount` does with the
 // client's options. It returns once dir can be read. ctx bounds only this call. A user
 // other than root needs fusermount3 or fusermount. The mount cannot stage tensors on a GPU.
 //
@@ -55,8 +61,11 @@ func (c *Client) Mount(ctx context.Context, source, dir string, opts MountOption
 		log.Handler = opts.Logger.Handler()
 	}
 	mounted, err := daemon.Mount(ctx, at, dir, daemon.MountOptions{
-		Options: daemon.Options{Options: c.resolver.Options().Options, Version: moduleVersion(), Socket: opts.Socket, AllowOther: opts.AllowOther, Log: log},
-		UID:     uint32(os.Geteuid()), GID: uint32(os.Getegid()), DirectIO: opts.DirectIO,
+		Options: daemon.Options{
+			Options: c.resolver.Options().Options, Version: moduleVersion(), Socket: opts.Socket, AllowOther: opts.AllowOther, Log: log,
+			Writing: daemon.Writing{Files: opts.Files, Writable: opts.Writable, SpoolDir: opts.SpoolDir},
+		},
+		UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), DirectIO: opts.DirectIO,
 	})
 	if err != nil {
 		return nil, err

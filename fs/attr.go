@@ -27,10 +27,21 @@ var modes = [...]uint32{
 	tree.KindLink: syscall.S_IFLNK | 0o777,
 }
 
+func modeOf(attr tree.Attr) uint32 {
+	switch mode := modes[attr.Kind]; {
+	case !attr.Writable:
+		return mode
+	case attr.Mode == 0:
+		return mode | syscall.S_IWUSR
+	default:
+		return mode&syscall.S_IFMT | uint32(attr.Mode)
+	}
+}
+
 // fillAttr fills out from attr, and returns how long the kernel may cache it.
 func (f *filesystem) fillAttr(out *fuse.Attr, attr tree.Attr) time.Duration {
 	*out = fuse.Attr{
-		Ino: f.inodes.visibleNumber(attr.ID), Mode: modes[attr.Kind], Size: uint64(attr.Size), Blksize: preferredRead,
+		Ino: f.inodes.visibleNumber(attr), Mode: modeOf(attr), Size: uint64(attr.Size), Blksize: preferredRead,
 		// With fewer blocks, tar and cp would look for holes.
 		Blocks: uint64(attr.Size+511) / 512,
 		// For a directory, 1 tells find that the count of subdirectories is unknown.
@@ -56,8 +67,12 @@ func (f *filesystem) fillAttr(out *fuse.Attr, attr tree.Attr) time.Duration {
 // subtracts it later, with Forget.
 func (f *filesystem) fillEntry(out *fuse.EntryOut, parent *inode, name string, node tree.Node) {
 	out.NodeId = f.inodes.addLookup(parent, name, node)
-	out.SetAttrTimeout(f.fillAttr(&out.Attr, node.Stat()))
-	out.SetEntryTimeout(f.opts.NameTTL)
+	attr := node.Stat()
+	out.SetAttrTimeout(f.fillAttr(&out.Attr, attr))
+	// A write, a close and a rename each move a file's name to another inode.
+	if !attr.Writable || attr.Kind == tree.KindDir {
+		out.SetEntryTimeout(f.opts.NameTTL)
+	}
 }
 
 func (f *filesystem) Lookup(cancel <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
@@ -81,9 +96,9 @@ func (f *filesystem) Forget(number, lookups uint64) { f.inodes.forget(number, lo
 func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	r := f.begin("getattr", cancel, &in.InHeader)
 	attr, _ := f.inodes.state(r.inode)
-	// Refresh the time of a local directory, or of the root. Any other remote directory
-	// is refreshed when its name is looked up again, which saves a request here.
-	if attr.Kind == tree.KindDir && (f.opts.Local || r.inode.parent == nil) {
+	// A remote directory other than the root is refreshed when its name is looked up
+	// again, which saves a request here.
+	if attr.Kind == tree.KindDir && (f.opts.Local || in.NodeId == fuse.FUSE_ROOT_ID) || r.inode.spooled != nil {
 		if node, err := r.node(); err == nil {
 			attr = node.Stat()
 		}
@@ -92,11 +107,14 @@ func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 	return r.end(nil)
 }
 
-// Access refuses only the execution of files. The kernel itself refuses writes, and
-// access by other users.
+// Access is not asked about other users, unless the mount lets them read.
 func (f *filesystem) Access(_ <-chan struct{}, in *fuse.AccessIn) fuse.Status {
-	if attr, _ := f.inodes.state(f.inodes.get(in.NodeId)); in.Mask&unix.X_OK != 0 && attr.Kind == tree.KindFile {
+	attr, _ := f.inodes.state(f.inodes.get(in.NodeId))
+	if in.Mask&unix.X_OK != 0 && attr.Kind == tree.KindFile && attr.Mode&0o111 == 0 {
 		return fuse.EACCES
+	}
+	if in.Mask&unix.W_OK != 0 {
+		return fuse.Status(errnoOfChange(f.checkWrite(attr, in.Uid)))
 	}
 	return fuse.OK
 }

@@ -59,24 +59,25 @@ func (f *filesystem) list(r *request, in *fuse.ReadIn, add func(fuse.DirEntry, t
 		}
 	}
 	for position := in.Offset; position < uint64(open.listing.Len)+dotEntries; position++ {
-		if !add(entryAt(r.inode, open.listing, int(position))) {
+		if !add(f.entryAt(r.inode, open.listing, int(position))) {
 			break
 		}
 	}
 	return nil
 }
 
-func entryAt(dir *inode, listing tree.Listing, position int) (fuse.DirEntry, tree.Node) {
+func (f *filesystem) entryAt(dir *inode, listing tree.Listing, position int) (fuse.DirEntry, tree.Node) {
 	switch position {
 	case 0:
 		return fuse.DirEntry{Name: ".", Mode: modes[tree.KindDir], Ino: dir.number}, nil
 	case 1:
-		return fuse.DirEntry{Name: "..", Mode: modes[tree.KindDir], Ino: cmp.Or(dir.parent, dir).number}, nil
+		parent, _ := f.inodes.place(dir)
+		return fuse.DirEntry{Name: "..", Mode: modes[tree.KindDir], Ino: cmp.Or(parent, dir).number}, nil
 	}
 	entry := listing.At(position - dotEntries)
 	if entry.Node == nil {
 		return fuse.DirEntry{Name: entry.Name, Mode: modes[tree.KindFile]}, nil
 	}
 	attr := entry.Node.Stat()
-	return fuse.DirEntry{Name: entry.Name, Mode: modes[attr.Kind], Ino: numberOf(attr.ID)}, entry.Node
+	return fuse.DirEntry{Name: entry.Name, Mode: modes[attr.Kind], Ino: f.inodes.visibleNumber(attr)}, entry.Node
 }

@@ -36,8 +36,9 @@ func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (d
 	direct = f.wantsDirect(s, file)
 	// The kernel repeats an open only once.
 	if !direct && s.directOpens > 0 && !repeated {
-		f.inodes.retire(r.inode)
-		f.retries.add(r.thread, "")
+		attr, _ := f.inodes.state(r.inode)
+		f.inodes.retire(attr.ID)
+		f.retries.add(r.thread, new(retry))
 		return false, remote.ErrChanged
 	}
 	s.wasOpened = true

@@ -2,6 +2,7 @@ package fs
 
 import (
 	"errors"
+	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -20,24 +21,34 @@ type openFile struct {
 	*tree.Handle
 	inode  *inode
 	direct bool
+	// opener is the process that opened the file for writing. Handle is then nil.
+	opener process
 }
 
 func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	if in.Flags&(syscall.O_ACCMODE|syscall.O_TRUNC) != syscall.O_RDONLY {
+		return f.openForWriting(cancel, in, out)
+	}
 	r := f.begin("open", cancel, &in.InHeader)
 	second := f.retries.take(r.thread)
 	node, handle, err := r.open(second)
 	if errors.Is(err, remote.ErrChanged) && second == nil {
-		f.retries.add(r.thread, r.inode.name)
+		_, name := f.inodes.place(r.inode)
+		f.retries.add(r.thread, &retry{name: name})
 	}
 	if err != nil {
 		return r.end(err)
+	}
+	if r.inode.spooled != nil {
+		out.Fh, out.OpenFlags = f.files.add(&openFile{Handle: handle, inode: r.inode}), f.spooledFlags()|fuse.FOPEN_NOFLUSH
+		return r.end(nil)
 	}
 	direct, err := f.chooseMode(r, handle, second != nil)
 	if err != nil {
 		handle.Close()
 		return r.end(err)
 	}
-	out.Fh = f.files.add(&openFile{handle, r.inode, direct})
+	out.Fh = f.files.add(&openFile{Handle: handle, inode: r.inode, direct: direct})
 	out.OpenFlags = fuse.FOPEN_NOFLUSH
 	switch out.BackingID = f.share(&r.inode.opened, handle.Backing); {
 	case out.BackingID != 0:
@@ -53,7 +64,13 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 }
 
 func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	if file := f.files.remove(in.Fh); file != nil {
+	switch file := f.files.remove(in.Fh); {
+	case file == nil:
+	case file.Handle == nil:
+		f.closeWriter(file.inode.spooled.File)
+	case file.inode.spooled != nil:
+		file.Close()
+	default:
 		f.unshare(&file.inode.opened)
 		if file.direct {
 			file.inode.opened.closeDirect()
@@ -69,6 +86,13 @@ func (f *filesystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	// The read may be a page fault, whose failure would be a SIGBUS.
 	r.endedBy = fatalSignals
 	file, off := f.files.get(in.Fh), int64(in.Offset)
+	if spooled := file.inode.spooled; spooled != nil {
+		n, err := spooled.File.ReadAt(r, buffer[:in.Size], off)
+		if err == nil {
+			r.served = int64(n)
+		}
+		return fuse.ReadResultData(buffer[:r.served]), r.end(err)
+	}
 	n := min(int64(in.Size), file.Length-off)
 	if n <= 0 {
 		return fuse.ReadResultData(nil), r.end(nil) // with no result, go-fuse would send the whole buffer

@@ -12,6 +12,14 @@
 // then needs the page cache while a direct one is still open, the name moves to a new
 // inode (see direct.go).
 //
+// # Writing
+//
+// A file that is being written has an inode of its own, whose bytes change. An open for
+// writing of any other inode starts a spool file, and fails with ESTALE. The kernel's
+// second try then finds the spool file's inode, so readers of the old version keep it.
+// The kernel reports the close of every duplicate of a descriptor, and write.go decides
+// which of them finishes the file.
+//
 // # Interrupts
 //
 // The kernel interrupts a request for any signal to its caller, even a profiler's. Few
@@ -23,7 +31,7 @@
 //
 // openDir.mu is taken before inodes.mu, and before any lock below package tree.
 // sharing.mu is taken before inodes.mu and retries.mu. No other lock is taken while
-// inodes.mu, retries.mu or handles.mu is held. Only openDir.mu is held while waiting
+// inodes.mu, retries.mu, handles.mu or writers.mu is held. Only openDir.mu is held while waiting
 // for a store.
 package fs
 
@@ -37,6 +45,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"ndfs/internal/spool"
 	"ndfs/internal/tree"
 )
 
@@ -59,6 +68,8 @@ type Options struct {
 	// overlayfs.
 	Stacked  bool
 	UID, GID uint32
+	// Spool is that of the tree, or nil for a mount that is read-only.
+	Spool *spool.Spool
 	// Socket is the path given in the attribute user.ndfs.socket, if any.
 	Socket string
 	Log    *slog.Logger
@@ -109,7 +120,7 @@ func (f *filesystem) mountOptions() *fuse.MountOptions {
 		DisableSplice:            true, // no faster than writing from the mapping
 		ExplicitDataCacheControl: true,
 		EnableSymlinkCaching:     true,
-		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP,
+		ExtraCapabilities:        fuse.CAP_DIRECT_IO_ALLOW_MMAP | fuse.CAP_ATOMIC_O_TRUNC,
 		Logger:                   slog.NewLogLogger(f.opts.Log.Handler(), slog.LevelDebug),
 		PanicHandler: func(cause any) fuse.Status {
 			f.opts.Log.Error("internal error", "error", cause, "stack", string(debug.Stack()))
@@ -143,5 +154,10 @@ func (f *filesystem) connected() bool {
 
 func (f *filesystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	*out = fuse.StatfsOut{Bsize: preferredRead, Frsize: 4096, NameLen: unix.NAME_MAX, Files: uint64(f.inodes.count())}
+	// Programs ask whether a file will fit, and it must first fit in the spool.
+	if disk := new(unix.Statfs_t); f.opts.Spool != nil && unix.Statfs(f.opts.Spool.Dir(), disk) == nil {
+		out.Frsize, out.Blocks, out.Bfree, out.Bavail = uint32(disk.Frsize), disk.Blocks, disk.Bfree, disk.Bavail
+		out.Files, out.Ffree = disk.Files, disk.Ffree
+	}
 	return fuse.OK
 }

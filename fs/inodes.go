@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"path"
@@ -17,30 +18,20 @@ import (
 // A file's inode stores its parent and name, but not its tree.File. Otherwise the
 // kernel's inode cache would keep whole indexes in memory.
 type inode struct {
-	// These fields never change.
+	// These fields never change. spooled is nil unless the file is being written, or was.
 	number   uint64
-	parent   *inode
-	name     string
 	isTensor bool
+	spooled  *spooledInode
 
 	// inodes.mu guards these fields. dir is nil unless the node is a directory.
+	parent  *inode
+	name    string
 	attr    tree.Attr
 	dir     tree.Dir
 	lookups uint64
-	// retired is true once the name has moved to a new inode. Files that are already
-	// open keep using this one.
-	retired bool
 
 	// opened has its own lock.
 	opened sharing
-}
-
-// path returns the inode's path, relative to the root of the mount.
-func (n *inode) path() string {
-	if n.parent == nil {
-		return "."
-	}
-	return path.Join(n.parent.path(), n.name)
 }
 
 // inodes is the table of inodes that the kernel has looked up and not yet forgotten.
@@ -50,14 +41,13 @@ type inodes struct {
 	// mu guards the maps, and the fields of each inode that say so.
 	mu       sync.RWMutex
 	byNumber map[uint64]*inode
-	// successors holds the inodes that replaced retired ones. Lookups check it first,
-	// so they still find the new inode after the retired one is forgotten.
-	successors map[tree.ID]*inode
+	// byID lacks the inodes that are retired. Files that are open keep using those.
+	byID map[tree.ID]*inode
 }
 
 func newInodes(root tree.Dir) *inodes {
 	top := &inode{number: fuse.FUSE_ROOT_ID, attr: root.Stat(), dir: root}
-	return &inodes{rootID: top.attr.ID, byNumber: map[uint64]*inode{top.number: top}, successors: make(map[tree.ID]*inode)}
+	return &inodes{rootID: top.attr.ID, byNumber: map[uint64]*inode{top.number: top}, byID: make(map[tree.ID]*inode)}
 }
 
 // numberOf derives an inode number from an ID, so the number is the same in every
@@ -68,11 +58,11 @@ func numberOf(id tree.ID) uint64 {
 }
 
 // visibleNumber returns st_ino. It stays the same when a file moves to a new inode.
-func (t *inodes) visibleNumber(id tree.ID) uint64 {
-	if id == t.rootID {
+func (t *inodes) visibleNumber(attr tree.Attr) uint64 {
+	if attr.ID == t.rootID {
 		return fuse.FUSE_ROOT_ID
 	}
-	return numberOf(id)
+	return cmp.Or(attr.Serial, numberOf(attr.ID))
 }
 
 func (t *inodes) get(number uint64) *inode {
@@ -94,17 +84,33 @@ func (t *inodes) state(n *inode) (tree.Attr, tree.Dir) {
 	return n.attr, n.dir
 }
 
+// place returns where an inode was last looked up. The root's parent is nil.
+func (t *inodes) place(n *inode) (parent *inode, name string) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return n.parent, n.name
+}
+
+// path returns an inode's path, relative to the root of the mount.
+func (t *inodes) path(n *inode) string {
+	parent, name := t.place(n)
+	if parent == nil {
+		return "."
+	}
+	return path.Join(t.path(parent), name)
+}
+
 // addLookup adds one to the lookup count of a node's inode, which it creates if
 // necessary. It returns the inode's number.
 func (t *inodes) addLookup(parent *inode, name string, node tree.Node) uint64 {
 	attr := node.Stat()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n := t.successors[attr.ID]
+	n := t.byID[attr.ID]
 	if n == nil {
-		n = t.findOrAdd(parent, name, node)
+		n = t.add(node)
 	}
-	n.attr = attr
+	n.parent, n.name, n.attr = parent, name, attr
 	// A failed assertion gives a nil Dir that still points at the file, and so would keep
 	// its index in memory.
 	if dir, isDir := node.(tree.Dir); isDir {
@@ -114,34 +120,62 @@ func (t *inodes) addLookup(parent *inode, name string, node tree.Node) uint64 {
 	return n.number
 }
 
-// findOrAdd returns a node's inode, or adds one. If the number is used by another node
-// or by a retired inode, it tries the next number. The caller holds t.mu.
-func (t *inodes) findOrAdd(parent *inode, name string, node tree.Node) *inode {
-	id, isSuccessor := node.Stat().ID, false
-	number := numberOf(id)
-	for n := t.byNumber[number]; n != nil; n = t.byNumber[number] {
-		if n.attr.ID == id && !n.retired {
-			return n
-		}
-		isSuccessor = isSuccessor || n.attr.ID == id
-		number++
+// add makes a node's inode. If the number is used by another node or by a retired inode,
+// it tries the next number. The caller holds t.mu.
+func (t *inodes) add(node tree.Node) *inode {
+	id := node.Stat().ID
+	n := &inode{number: numberOf(id)}
+	for ; t.byNumber[n.number] != nil; n.number++ {
+		// The successor of a retired inode is for the opens that use the page cache, so no
+		// open of it may be direct. opened.mu is not needed: no other goroutine can see n yet.
+		n.opened.paged = n.opened.paged || t.byNumber[n.number].attr.ID == id
 	}
-	n := &inode{number: number, parent: parent, name: name}
 	_, n.isTensor = node.(*tree.TensorFile)
-	t.byNumber[number] = n
-	if isSuccessor {
-		// This inode is for the opens that use the page cache, so no open of it may be
-		// direct. opened.mu is not needed: no other goroutine can see n yet.
-		n.opened.paged, t.successors[id] = true, n
+	if file, ok := node.(*tree.SpooledFile); ok {
+		n.spooled = &spooledInode{SpooledFile: file}
 	}
+	t.byNumber[n.number], t.byID[id] = n, n
 	return n
 }
 
-// retire makes the next lookup of n's name return a new inode.
-func (t *inodes) retire(n *inode) {
+// retire makes the next lookup of a node return a new inode.
+func (t *inodes) retire(id tree.ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n.retired = true
+	delete(t.byID, id)
+}
+
+// refresh records a node's present attributes.
+func (t *inodes) refresh(n *inode, attr tree.Attr) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n.attr = attr
+}
+
+// moveFolder follows the rename of a folder. Its inode and those of the folders in it keep
+// their numbers, since programs may be working in them. Files need nothing, because their
+// names are looked up at each use.
+func (t *inodes) moveFolder(id tree.ID, parent *inode, name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	moved := t.byID[id]
+	if moved == nil {
+		return
+	}
+	moved.parent, moved.name = parent, name
+	folders := make(map[*inode][]*inode)
+	for _, n := range t.byID {
+		if n.attr.Writable && n.dir != nil {
+			folders[n.parent] = append(folders[n.parent], n)
+		}
+	}
+	for queue := []*inode{moved}; len(queue) > 0; queue = append(queue[1:], folders[queue[0]]...) {
+		n := queue[0]
+		delete(t.byID, n.attr.ID)
+		n.dir = tree.Subfolder(n.parent.dir, n.name, n.attr)
+		n.attr = n.dir.Stat()
+		t.byID[n.attr.ID] = n
+	}
 }
 
 // forget subtracts from an inode's lookup count, and removes the inode at zero.
@@ -151,8 +185,8 @@ func (t *inodes) forget(number, lookups uint64) {
 	if n := t.byNumber[number]; n != nil && n.parent != nil {
 		if n.lookups -= min(lookups, n.lookups); n.lookups == 0 {
 			delete(t.byNumber, number)
-			if t.successors[n.attr.ID] == n {
-				delete(t.successors, n.attr.ID)
+			if t.byID[n.attr.ID] == n {
+				delete(t.byID, n.attr.ID)
 			}
 		}
 	}

@@ -36,12 +36,15 @@ type request struct {
 	// name is the directory entry that the request is about. It is empty if the request
 	// is about the inode itself.
 	name string
+	// changes is true if the request writes, so that its caller can be told any errno.
+	changes bool
 	// served is the number of bytes in the reply to a read.
 	served int64
 
 	// interrupted is closed when the kernel reports a signal to the calling thread.
 	interrupted <-chan struct{}
 	thread      uint32
+	user        uint32
 	// endedBy is the signals that cancel the request.
 	endedBy signalSet
 	// startWatch creates both channels. watch closes cancelled, and end closes
@@ -55,7 +58,7 @@ type request struct {
 func (f *filesystem) begin(op string, interrupted <-chan struct{}, in *fuse.InHeader) *request {
 	return &request{
 		Context: context.Background(), fs: f, op: op, inode: f.inodes.get(in.NodeId), started: time.Now(),
-		interrupted: interrupted, thread: in.Pid, endedBy: stopSignals,
+		interrupted: interrupted, thread: in.Pid, user: in.Uid, endedBy: stopSignals,
 	}
 }
 
@@ -101,10 +104,14 @@ func (r *request) end(err error) fuse.Status {
 		close(r.finished)
 	}
 	errno := errnoOf(err)
+	if r.changes {
+		errno = errnoOfChange(err)
+	}
 	if err != nil && r.Err() != nil {
 		errno = syscall.EINTR
 	}
-	failed := errno == syscall.EIO || errno == syscall.EACCES || errno == syscall.ENFILE || errno == syscall.ESTALE && r.op == opRead
+	failed := errno == syscall.EIO || errno == syscall.EACCES || errno == syscall.ENFILE || errno == syscall.ESTALE && r.op == opRead ||
+		errno == syscall.ENOSPC || errno == syscall.EDQUOT || err != nil && (r.op == opWrite || r.op == opClose || r.op == opSync)
 	switch log := r.fs.opts.Log; {
 	case failed:
 		log.Error(r.op+" failed", "path", r.path(), "error", err)
@@ -117,7 +124,7 @@ func (r *request) end(err error) fuse.Status {
 	return fuse.Status(errno)
 }
 
-func (r *request) path() string { return path.Join(r.inode.path(), r.name) }
+func (r *request) path() string { return path.Join(r.fs.inodes.path(r.inode), r.name) }
 
 // errnoOf returns ESTALE, ENOENT or EACCES for those kinds of error, ENFILE if the daemon
 // has no descriptor left, and EIO for all others. An errno such as EINVAL would suggest
@@ -138,12 +145,16 @@ func errnoOf(err error) syscall.Errno {
 // node looks the inode's name up again. It fails with remote.ErrChanged if the name
 // now leads to a different node, or no longer exists.
 func (r *request) node() (tree.Node, error) {
-	if r.inode.parent == nil {
+	if r.inode.spooled != nil {
+		return r.inode.spooled.Now(), nil
+	}
+	parent, name := r.fs.inodes.place(r.inode)
+	if parent == nil {
 		return r.fs.tree.Root(r), nil
 	}
 	known, _ := r.fs.inodes.state(r.inode)
-	_, parent := r.fs.inodes.state(r.inode.parent)
-	node, err := parent.Lookup(r, r.inode.name)
+	_, dir := r.fs.inodes.state(parent)
+	node, err := dir.Lookup(r, name)
 	if errors.Is(err, iofs.ErrNotExist) || err == nil && node.Stat().ID != known.ID {
 		return nil, remote.ErrChanged
 	}

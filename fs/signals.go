@@ -23,15 +23,21 @@ const (
 // blocked. The signals of a thread in another PID namespace cannot be seen, and it has
 // the number 0 here. Its request runs until it ends or times out, even if it is killed.
 func signalled(thread uint32, signals signalSet) bool {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
-	if err != nil {
-		return false
+	status := statusOf(thread)
+	set := func(name string) signalSet {
+		bits, _ := strconv.ParseUint(status[name], 16, 64)
+		return signalSet(bits)
 	}
-	sets := make(map[string]signalSet)
-	for line := range strings.Lines(string(status)) {
-		name, digits, _ := strings.Cut(line, ":")
-		bits, _ := strconv.ParseUint(strings.TrimSpace(digits), 16, 64) // 0 for lines of other kinds
-		sets[name] = signalSet(bits)
+	return (set("SigPnd")|set("ShdPnd"))&^set("SigBlk")&signals != 0
+}
+
+// statusOf returns the lines of a thread's status by name, or none if it cannot be seen.
+func statusOf(thread uint32) map[string]string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	status := make(map[string]string)
+	for line := range strings.Lines(string(text)) {
+		name, value, _ := strings.Cut(line, ":")
+		status[name] = strings.TrimSpace(value)
 	}
-	return (sets["SigPnd"]|sets["ShdPnd"])&^sets["SigBlk"]&signals != 0
+	return status
 }

@@ -21,7 +21,7 @@ const (
 func (f *filesystem) GetXAttr(cancel <-chan struct{}, in *fuse.InHeader, name string, dest []byte) (uint32, fuse.Status) {
 	switch n := f.inodes.get(in.NodeId); {
 	case name == pathAttr:
-		return reply(dest, n.path())
+		return reply(dest, f.inodes.path(n))
 	case name == socketAttr && f.opts.Socket != "":
 		return reply(dest, f.opts.Socket)
 	case name != dtypeAttr && name != shapeAttr || !n.isTensor:

@@ -16,9 +16,9 @@ import (
 // optionPrefix goes before the name of an option in a message.
 const optionPrefix = "mount option "
 
-// ignoredOptions are added by mount(8) and fstab. They change nothing, because a
-// mount is always read-only, nosuid and nodev.
-var ignoredOptions = strings.Fields(`ro rw defaults auto noauto _netdev nofail user users nouser owner group comment
+// ignoredOptions are added by mount(8) and fstab. They change nothing: a mount is
+// always nosuid and nodev, and "defaults" passes rw, so only "writable" allows writes.
+var ignoredOptions = strings.Fields(`rw defaults auto noauto _netdev nofail user users nouser owner group comment
 	suid nosuid dev nodev sync async dirsync silent loud default_permissions
 	atime noatime diratime nodiratime relatime norelatime strictatime nostrictatime lazytime nolazytime`)
 
@@ -31,6 +31,8 @@ func (f *mountFlags) setOptions(flags *pflag.FlagSet, lists []string, sloppy boo
 		switch {
 		case name == "noexec" || name == "exec":
 			f.noExec = name == "noexec"
+		case name == "ro":
+			f.readOnly = true
 		case name == "" || slices.Contains(ignoredOptions, name) || strings.HasPrefix(strings.ToLower(name), "x-"):
 		case flag == nil || name == "options" || name == "help":
 			if !sloppy {

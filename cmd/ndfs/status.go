@@ -82,6 +82,12 @@ func printStatus(out io.Writer, s daemon.Status) error {
 	if s.Cache.UncachedBytes > 0 {
 		row("not cached", "%s, because the disk was slower than the store or had no room", text.Size(s.Cache.UncachedBytes))
 	}
+	if s.Spool != nil {
+		row("spool", "%s open for writing, in %s", text.Count(len(s.Spool.Open), "file"), s.Spool.Dir)
+		for _, kept := range s.Spool.Kept {
+			row("kept", "%s", keptString(kept))
+		}
+	}
 	for _, staged := range s.Staged {
 		row("staged", "%s, %s", stagedString(staged), stagedState(staged))
 	}

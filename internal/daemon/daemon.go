@@ -25,6 +25,7 @@ import (
 	"ndfs/internal/control"
 	"ndfs/internal/mount"
 	"ndfs/internal/resolve"
+	"ndfs/internal/spool"
 	"ndfs/internal/stores"
 	"ndfs/internal/telemetry"
 	"ndfs/internal/tree"
@@ -46,6 +47,8 @@ type Options struct {
 	Drain time.Duration
 	// CrashLog is shown in the status.
 	CrashLog string
+	// Writing is only for a mount.
+	Writing Writing
 	// Stager may be nil. The daemon closes it with the socket.
 	Stager control.Stager
 }
@@ -60,6 +63,8 @@ type daemon struct {
 	problems *telemetry.Problems
 	metrics  *telemetry.Metrics
 	old      predecessor
+	// spool is nil unless the mount is writable.
+	spool *spool.Spool
 	// socket and server are nil for a mount without a socket.
 	socket *control.Socket
 	server *control.Server
@@ -82,6 +87,7 @@ func start(ctx context.Context, source stores.Location, mountPoint string, old p
 	d.fixed = Status{
 		Version: opts.Version, Revision: browse.Revision, Source: source.String(), MountPoint: mountPoint,
 		Format: opts.Format, Containers: opts.Containers, PID: os.Getpid(), Started: time.Now(), CrashLog: opts.CrashLog,
+		Files: opts.Writing.Files,
 	}
 	if d.log, d.problems, err = telemetry.NewLog(opts.Log); err != nil {
 		return nil, err
@@ -121,11 +127,13 @@ func (d *daemon) openSource(ctx context.Context, source stores.Location) (err er
 	if d.catalog, err = d.resolver.Catalog(ctx, source); err != nil {
 		return err
 	}
-	root, err := resolve.Stat(ctx, d.catalog, source.Path)
+	root, err := d.statRoot(ctx, source)
 	if err != nil {
 		return err
 	}
-	d.tree = tree.New(d.catalog, root, tree.Options{Containers: d.opts.Containers, Status: d.statusJSON, Log: d.log})
+	d.tree = tree.New(d.catalog, root, tree.Options{
+		Containers: d.opts.Containers, Files: d.opts.Writing.Files, Spool: d.spool, Status: d.statusJSON, Log: d.log,
+	})
 	if root.Kind == remote.File {
 		d.fixed.File = path.Base(root.Path)
 		return d.tree.Root(ctx).(*tree.Container).Check(ctx)

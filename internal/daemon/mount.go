@@ -43,11 +43,14 @@ func Mount(ctx context.Context, source stores.Location, dir string, opts MountOp
 	if opts.Options.Options, err = opts.Complete(); err != nil {
 		return nil, err
 	}
+	if opts.Writing, err = opts.Writing.complete(source, opts.CacheDir); err != nil {
+		return nil, err
+	}
 	var old predecessor
 	dir, cleared, err := mount.Prepare(dir)
 	if busy, ok := errors.AsType[*mount.BusyError](err); ok && opts.Replace && busy.Replaceable() {
 		dir = busy.Dir
-		old, err = askPredecessor(ctx, busy.Entry)
+		old, err = awaitPredecessor(ctx, busy.Entry, opts.Timeout)
 	} else if err == nil && opts.Replace && unitsMainProcess() != 0 {
 		err = errNothingToReload
 	}
@@ -95,7 +98,7 @@ func (m *Mounted) watch() {
 // checkOutside refuses a mount point that would hide something that the daemon
 // needs. To reach it, the daemon would have to wait for itself.
 func (o MountOptions) checkOutside(source stores.Location, dir string) error {
-	needed := [][2]string{{"cache directory", o.CacheDir}, {"log file", o.Log.File}}
+	needed := [][2]string{{"cache directory", o.CacheDir}, {"spool directory", o.Writing.SpoolDir}, {"log file", o.Log.File}}
 	if source.Local() {
 		needed = append([][2]string{{"source", source.Path}}, needed...)
 	}
@@ -113,11 +116,11 @@ func (m *Mounted) attach(ctx context.Context, source stores.Location, dir string
 	serve := func(device int) (err error) {
 		m.disconnected, err = fs.Serve(device, d.tree, root, fs.Options{
 			NameTTL: opts.LookupTTL(source.Local()), Local: source.Local(), Stacked: isOnOverlay(source),
-			DirectIO: opts.DirectIO, UID: opts.UID, GID: opts.GID, Socket: d.fixed.Socket, Log: d.log, Observe: d.metrics.Observe,
+			DirectIO: opts.DirectIO, UID: opts.UID, GID: opts.GID, Spool: d.spool, Socket: d.fixed.Socket, Log: d.log, Observe: d.metrics.Observe,
 		})
 		return err
 	}
-	options := mount.Options{Source: source.String(), AllowOther: opts.AllowOther, NoExec: opts.NoExec, MaxRead: fs.MaxRead}
+	options := mount.Options{Source: source.String(), AllowOther: opts.AllowOther, NoExec: opts.NoExec, Writable: d.spool != nil, MaxRead: fs.MaxRead}
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"ndfs/internal/mount"
 	"ndfs/internal/resolve"
+	"ndfs/internal/spool"
 )
 
 // statusWait is how long a daemon that is to be replaced may take to give its status.
@@ -31,6 +33,26 @@ type holdings struct {
 	MountPoint  string `json:"mount_point"`
 	Socket      string `json:"socket"`
 	MetricsAddr string `json:"metrics_addr"`
+	Source      string `json:"source"`
+	// Spool is nil unless the mount is writable.
+	Spool *spool.Status `json:"spool"`
+}
+
+// savePoll is how often a predecessor is asked whether its saves have ended.
+const savePoll = 100 * time.Millisecond
+
+// awaitPredecessor is askPredecessor at a moment when no temporary file is being written, or
+// after patience. Its writer would soon rename it, by a path that only the old daemon knows.
+func awaitPredecessor(ctx context.Context, entry mount.Entry, patience time.Duration) (predecessor, error) {
+	isSaving := func(file spool.OpenFile) bool {
+		return file.Exclusive && !file.Published && time.Since(file.ModTime) < patience
+	}
+	for deadline := time.Now().Add(patience); ; time.Sleep(savePoll) {
+		old, err := askPredecessor(ctx, entry)
+		if old.Spool == nil || !slices.ContainsFunc(old.Spool.Open, isSaving) || time.Now().After(deadline) {
+			return old, err
+		}
+	}
 }
 
 // askPredecessor leaves the holdings empty for a daemon that is stuck, which can still

@@ -7,6 +7,7 @@ import (
 
 	"ndfs/internal/cache"
 	"ndfs/internal/objects"
+	"ndfs/internal/spool"
 	"ndfs/internal/telemetry"
 	"ndfs/internal/wire"
 )
@@ -21,6 +22,7 @@ type Status struct {
 	File        string    `json:"file,omitempty"`
 	Format      string    `json:"format,omitempty"`
 	Containers  []string  `json:"containers,omitempty"`
+	Files       bool      `json:"files,omitempty"`
 	MountPoint  string    `json:"mount_point,omitempty"`
 	Socket      string    `json:"socket,omitempty"`
 	MetricsAddr string    `json:"metrics_addr,omitempty"`
@@ -32,6 +34,7 @@ type Status struct {
 	Served       telemetry.Totals    `json:"served"`
 	Store        objects.Stats       `json:"store"`
 	Cache        cache.Stats         `json:"cache"`
+	Spool        *spool.Status       `json:"spool,omitempty"`
 	Staged       []wire.Staged       `json:"staged"`
 	RecentErrors []telemetry.Problem `json:"recent_errors"`
 }
@@ -40,6 +43,9 @@ func (d *daemon) statusJSON() ([]byte, error) {
 	s := d.fixed
 	s.Goroutines, s.RecentErrors, s.Staged = runtime.NumGoroutine(), d.problems.Recent(), d.staged()
 	s.Served, s.Store, s.Cache = d.metrics.Totals(), d.catalog.StoreStats(), d.resolver.Cache().Stats()
+	if d.spool != nil {
+		s.Spool = new(d.spool.Status())
+	}
 	text, err := json.MarshalIndent(s, "", "  ")
 	return append(text, '\n'), err
 }

@@ -50,7 +50,10 @@ func attachByHelper(dir string, opts Options) (int, error) {
 	}
 	defer unix.Close(pair[0])
 	source := strings.NewReplacer(`\`, `\\`, `,`, `\,`).Replace(opts.Source)
-	options := "ro,nosuid,nodev,subtype=" + subtype + ",fsname=" + source + "," + opts.forKernel()
+	options := "nosuid,nodev,subtype=" + subtype + ",fsname=" + source + "," + opts.forKernel()
+	if !opts.Writable {
+		options = "ro," + options
+	}
 	if opts.NoExec {
 		options += ",noexec"
 	}

@@ -19,12 +19,13 @@ const (
 	fsType = "fuse." + subtype
 )
 
-// Options describe a mount, which is always read-only, nosuid and nodev.
+// Options describe a mount, which is always nosuid and nodev.
 type Options struct {
 	// Source is shown in the mount table.
 	Source     string
 	AllowOther bool
 	NoExec     bool
+	Writable   bool
 	MaxRead    int
 }
 
@@ -94,7 +95,10 @@ func openDevice() (int, error) {
 }
 
 func attachDirectly(device int, dir string, opts Options) error {
-	flags := uintptr(unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV)
+	flags := uintptr(unix.MS_NOSUID | unix.MS_NODEV)
+	if !opts.Writable {
+		flags |= unix.MS_RDONLY
+	}
 	if opts.NoExec {
 		flags |= unix.MS_NOEXEC
 	}

@@ -15,8 +15,8 @@ import (
 // besideEnding follows a file's name in that of the unlisted directory of its tensors.
 const besideEnding = ".d"
 
-// findBeside returns the directory NAME.d of the file NAME, or nil if there is no such
-// file. A file that is meant to be a container has one even if it is damaged, so that
+// findBeside returns the directory NAME.d of the file or shard set NAME, or nil if there is
+// neither. A file that is meant to be a container has one even if it is damaged, so that
 // .ndfs/error can say how. Any other file has one only if it can be read.
 func (f *folder) findBeside(ctx context.Context, name string) (Node, error) {
 	fileName, ok := strings.CutSuffix(name, besideEnding)
@@ -25,7 +25,7 @@ func (f *folder) findBeside(ctx context.Context, name string) (Node, error) {
 	}
 	info, err := f.tree.catalog.StatFile(ctx, path.Join(f.path, fileName))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return f.findSet(ctx, name, fileName)
 	} else if err != nil {
 		return nil, err
 	}

@@ -21,8 +21,9 @@ type folder struct {
 	Attr
 	tree *Tree
 	path string
-	// raw is true under .ndfs/files. There, containers are plain files, and no shard
-	// sets, NAME.d or .ndfs are added.
+	// files is true if containers are plain files, and no shard sets are added.
+	files bool
+	// raw is also true under .ndfs/files. There, not even NAME.d or .ndfs are added.
 	raw bool
 }
 
@@ -30,11 +31,16 @@ func (f *folder) Lookup(ctx context.Context, name string) (Node, error) {
 	if name == metaName && !f.raw {
 		return f.tree.metaDirOf(f, f.meta), nil
 	}
+	if spooled := f.findSpooled(name); spooled != nil {
+		return spooled, nil
+	}
 	info, err := f.tree.catalog.Stat(ctx, path.Join(f.path, name))
-	if errors.Is(err, fs.ErrNotExist) && !f.raw {
-		if set, err := f.findSet(ctx, name); set != nil || err != nil {
+	if errors.Is(err, fs.ErrNotExist) && !f.files {
+		if set, err := f.findSet(ctx, name, name); set != nil || err != nil {
 			return set, err
 		}
+	}
+	if errors.Is(err, fs.ErrNotExist) && !f.raw {
 		if beside, err := f.findBeside(ctx, name); beside != nil || err != nil {
 			return beside, err
 		}
@@ -49,33 +55,47 @@ func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
 	name := path.Base(info.Path)
 	switch info.Kind {
 	case remote.Dir:
-		return &folder{dirAttr(f.ID.Child(name, "folder"), info), f.tree, info.Path, f.raw}, nil
+		return f.subfolder(info), nil
 	case remote.Link:
 		attr := Attr{ID: f.ID.Child(name, "link to "+info.Target), Kind: KindLink, Size: int64(len(info.Target)), ModTime: info.ModTime}
-		return Link{attr, info.Target}, nil
+		return Link{f.own(attr, remote.Info{}), info.Target}, nil
 	}
-	isContainer := !f.raw && f.tree.isContainerName(name)
+	isContainer := !f.files && f.tree.isContainerName(name)
 	if f.needsProbe(info) {
 		var err error
-		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil {
+		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil && !isWithheld(err) {
 			return nil, unreadable(err)
 		}
 	}
 	if isContainer {
 		return &Container{Attr: dirAttr(f.ID.Child(name, "container"), info), tree: f.tree, path: info.Path}, nil
 	}
-	return f.tree.plain(f.ID, name, info), nil
+	file := f.tree.plain(f.ID, name, info)
+	file.Attr = f.own(file.Attr, info)
+	return file, nil
+}
+
+func (f *folder) subfolder(info remote.Info) *folder {
+	inner := *f
+	inner.Attr, inner.path = f.own(dirAttr(f.ID.Child(path.Base(info.Path), "folder"), info), info), info.Path
+	return &inner
+}
+
+// isWithheld reports whether a probe failed because the store will not give this one file.
+// It is then shown as a plain file, so that only reading it fails.
+func isWithheld(err error) bool {
+	return errors.Is(err, remote.ErrArchived) || errors.Is(err, fs.ErrPermission)
 }
 
 // needsProbe reports whether the file's first bytes must be read to tell if it is a
 // container. That is so when other kinds of file use the same ending.
 func (f *folder) needsProbe(info remote.Info) bool {
-	return !f.raw && info.Kind == remote.File && formats.HasSharedEnding(info.Path) && !f.tree.isContainerName(path.Base(info.Path))
+	return !f.files && info.Kind == remote.File && formats.HasSharedEnding(info.Path) && !f.tree.isContainerName(path.Base(info.Path))
 }
 
-// findSet returns the shard set with that name, or nil if there is none.
-func (f *folder) findSet(ctx context.Context, name string) (Node, error) {
-	infos, err := f.tree.catalog.Leaders(ctx, f.path, name)
+// findSet returns a shard set as the entry with a name, or nil if there is no such set.
+func (f *folder) findSet(ctx context.Context, name, setName string) (Node, error) {
+	infos, err := f.tree.catalog.Leaders(ctx, f.path, setName)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +109,9 @@ func (f *folder) findSet(ctx context.Context, name string) (Node, error) {
 
 // setLedBy returns the shard set of a leader, or nil if the file leads no set.
 func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) (Node, error) {
-	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); !leads {
+	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); isWithheld(err) {
+		return nil, nil
+	} else if !leads {
 		return nil, unreadable(err)
 	}
 	return &Container{Attr: dirAttr(f.ID.Child(name, "set led by "+leader.Path), leader), tree: f.tree, path: leader.Path, isSet: true}, nil
@@ -99,8 +121,10 @@ func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) 
 // a probe fails, the name is listed without a node, so that a later lookup tries
 // again.
 func (f *folder) List(ctx context.Context) (Listing, error) {
+	// The spool comes first, since a file leaves it only once the store has it.
+	spooled, isHeld := f.listSpooled()
 	infos, err := f.tree.catalog.List(ctx, f.path)
-	if err != nil {
+	if err != nil && (!isHeld || !errors.Is(err, fs.ErrNotExist)) {
 		return Listing{}, err
 	}
 	if !f.raw {
@@ -131,28 +155,27 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 		}
 	}
 	_ = probes.Wait()
-	return listingOf(withSets(entries, sets)), context.Cause(ctx)
+	return listingOf(withOthers(entries, append(spooled, sets...))), context.Cause(ctx)
 }
 
 // setName returns the name of the shard set that a file may lead. It reports false if
 // there is no such name, or if a real entry already has it.
 func (f *folder) setName(listing []remote.Info, info remote.Info) (string, bool) {
 	name, kind := formats.SetLedBy(path.Base(info.Path))
-	if kind == nil || f.raw || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
+	if kind == nil || f.files || info.Kind != remote.File || name == metaName || name == "." || name == ".." {
 		return "", false
 	}
 	_, taken := objects.Find(listing, path.Join(f.path, name))
 	return name, !taken
 }
 
-// withSets merges the sets into the sorted entries. If two sets have the same name, it
-// keeps the first.
-func withSets(entries, sets []Entry) []Entry {
-	before := len(entries)
-	entries = append(entries, slices.DeleteFunc(sets, func(set Entry) bool { return set.Node == nil })...)
-	if len(entries) == before {
+// withOthers merges others, in any order, into the sorted entries. Of two with the same name
+// it keeps the first of the others. It leaves out those that have no node.
+func withOthers(entries, others []Entry) []Entry {
+	if others = slices.DeleteFunc(others, func(other Entry) bool { return other.Node == nil }); len(others) == 0 {
 		return entries
 	}
+	entries = append(others, entries...)
 	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(entries, func(a, b Entry) bool { return a.Name == b.Name })
 }
@@ -160,12 +183,14 @@ func withSets(entries, sets []Entry) []Entry {
 // meta looks up a name in the folder's .ndfs.
 func (f *folder) meta(ctx context.Context, parent ID, name string) (Node, error) {
 	if name == checkpointName {
-		return f.checkpointDir(ctx, parent)
+		interpreted := *f
+		interpreted.files = false
+		return interpreted.checkpointDir(ctx, parent)
 	}
 	if name != filesName {
 		return nil, notFound(f.tree.catalog.URL(path.Join(f.path, metaName, name)))
 	}
 	raw := *f
-	raw.ID, raw.raw = parent.Child(name, ""), true
+	raw.Attr, raw.files, raw.raw = Attr{ID: parent.Child(name, ""), Kind: KindDir, ModTime: f.ModTime}, true, true
 	return &raw, nil
 }

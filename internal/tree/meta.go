@@ -46,8 +46,7 @@ type metaFinder func(ctx context.Context, parent ID, name string) (Node, error)
 func (t *Tree) metaDirOf(dir Dir, find metaFinder) *metaDir {
 	attr := dir.Stat()
 	atRoot := attr.ID == t.rootID
-	attr.ID = attr.ID.Child(metaName, "")
-	return &metaDir{attr, t, atRoot, find}
+	return &metaDir{Attr{ID: attr.ID.Child(metaName, ""), Kind: KindDir, ModTime: attr.ModTime}, t, atRoot, find}
 }
 
 func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
@@ -60,7 +59,7 @@ func (m *metaDir) Lookup(ctx context.Context, name string) (Node, error) {
 		return generatedFile{attr, m.tree.opts.Status}, err
 	case m.atRoot && name == filesName && m.tree.root.Kind == remote.File:
 		attr.Kind = KindDir
-		return &filteredFolder{folder{attr, m.tree, path.Dir(m.tree.root.Path), true}}, nil
+		return &filteredFolder{folder{Attr: attr, tree: m.tree, path: path.Dir(m.tree.root.Path), raw: true, files: true}}, nil
 	}
 	return m.find(ctx, m.ID, name)
 }

@@ -72,7 +72,14 @@ type Attr struct {
 	ID      ID
 	ModTime time.Time
 	Size    int64
-	Kind    Kind
+	// Serial, if not 0, is the inode number to show. A file keeps it when it is published,
+	// although its ID changes.
+	Serial uint64
+	// Writable is true for the source's own entries in a tree that has a spool. Mode is
+	// set only for those, and only if the store keeps permissions.
+	Mode     fs.FileMode
+	Writable bool
+	Kind     Kind
 	// Volatile is true for a file whose content may change at each open, even though
 	// its ID stays the same. Its Size is only a hint.
 	Volatile bool

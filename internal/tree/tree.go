@@ -16,6 +16,7 @@ import (
 
 	"ndfs/internal/catalog"
 	"ndfs/internal/formats"
+	"ndfs/internal/spool"
 	"ndfs/remote"
 )
 
@@ -27,6 +28,11 @@ type Options struct {
 	// Status, if set, returns the content of the root's .ndfs/status.json. It may be
 	// called from several goroutines at once.
 	Status func() ([]byte, error)
+	// Files makes Root show the source's files as they are, with their tensors only in
+	// NAME.d. Resolve still treats containers as directories.
+	Files bool
+	// Spool, if set, has the files that are being written.
+	Spool *spool.Spool
 	// Log, if set, is told what a conversion leaves out.
 	Log *slog.Logger
 }
@@ -48,17 +54,21 @@ func New(c *catalog.Catalog, root remote.Info, opts Options) *Tree {
 
 // Root returns the top directory. It refreshes the modification time, except for a
 // remote directory. If that fails, it uses the time that New was given.
-func (t *Tree) Root(ctx context.Context) Dir {
+func (t *Tree) Root(ctx context.Context) Dir { return t.top(ctx, t.opts.Files) }
+
+func (t *Tree) top(ctx context.Context, files bool) Dir {
 	root := t.root
 	if t.catalog.Local() || root.Kind == remote.File {
 		if now, err := t.catalog.Stat(ctx, root.Path); err == nil {
-			root.ModTime = now.ModTime
+			root.ModTime, root.Mode = now.ModTime, now.Mode
 		}
 	}
 	if root.Kind == remote.File {
 		return t.containerOf(t.rootID, root)
 	}
-	return &folder{dirAttr(t.rootID, root), t, root.Path, false}
+	top := &folder{tree: t, path: root.Path, files: files}
+	top.Attr = top.own(dirAttr(t.rootID, root), root)
+	return top
 }
 
 // containerOf returns the container for a file that a user named. A shard set's leader
@@ -72,7 +82,7 @@ func (t *Tree) containerOf(id ID, file remote.Info) *Container {
 // Resolve follows a path from the root. If the path continues after a plain file, that
 // file is treated as a container.
 func (t *Tree) Resolve(ctx context.Context, name string) (Node, error) {
-	var node Node = t.Root(ctx)
+	var node Node = t.top(ctx, false)
 	for step := range strings.SplitSeq(path.Clean("/"+name), "/") {
 		if step == "" {
 			continue
