@@ -65,6 +65,9 @@ func printStatus(out io.Writer, s daemon.Status) error {
 		fmt.Fprintf(table, "%s\t%s\n", name, text.Escape(fmt.Sprintf(format, args...)))
 	}
 	row("source", "%s", s.Source)
+	if s.Store.Commit != "" {
+		row("commit", "%s", s.Store.Commit)
+	}
 	row("daemon", "ndfs %s, pid %d, up %s", s.Version, s.PID, time.Since(s.Started).Round(time.Second))
 	if s.Socket != "" {
 		row("socket", "%s", s.Socket)
