@@ -28,7 +28,8 @@ type Selection struct {
 	Named bool
 	// Whole is true if the whole container was selected, and false if tensors were
 	// selected by name.
-	Whole    bool
+	Whole bool
+	// Metadata is the container's, however few of its tensors were selected.
 	Metadata json.RawMessage
 	Tensors  []Selected
 	// Skipped and Warnings are the container's. If Whole is false, there are only the
@@ -41,6 +42,8 @@ type Selection struct {
 	Check func() error
 	// Close releases the files. Loans and pins stay valid.
 	Close func()
+
+	structure json.RawMessage
 }
 
 // Selected is a tensor or a view of one.
@@ -134,12 +137,15 @@ func (t *tensors) selectByName(names []string) (*Selection, error) {
 }
 
 func (t *tensors) newSelection(locate view.Locator) *Selection {
-	return &Selection{URL: t.container.URL(), Version: t.index.Version, Format: t.index.Format, Named: t.index.Named, Locate: locate}
+	return &Selection{
+		URL: t.container.URL(), Version: t.index.Version, Format: t.index.Format, Named: t.index.Named, Locate: locate,
+		Metadata: t.index.Metadata, structure: t.index.Structure,
+	}
 }
 
 func (t *tensors) selectAll(locate view.Locator) *Selection {
 	s := t.newSelection(locate)
-	s.Whole, s.Metadata, s.Skipped, s.Warnings = true, t.index.Metadata, t.index.Skipped, t.index.Warnings
+	s.Whole, s.Skipped, s.Warnings = true, t.index.Skipped, t.index.Warnings
 	s.Tensors = make([]Selected, len(t.index.Tensors))
 	for position := range s.Tensors {
 		s.Tensors[position] = t.selected(t.wholeView(position))

@@ -9,15 +9,22 @@ import (
 
 const structureName = "structure.json"
 
-// nestingOf returns the content of structure.json, given a container's Structure and Metadata.
-func nestingOf(structure, metadata json.RawMessage) json.RawMessage {
-	if len(structure) > 0 {
-		return structure
+// Structure returns the content of structure.json. Only a whole container has a nesting.
+func (s *Selection) Structure() json.RawMessage {
+	if !s.Whole {
+		return nested.Structure{}.JSON()
+	}
+	return structureOf(s.structure, s.Metadata)
+}
+
+func structureOf(own, metadata json.RawMessage) json.RawMessage {
+	if len(own) > 0 {
+		return own
 	}
 	return nested.InMetadata(metadata).JSON()
 }
 
 func (t *tensors) structureFile(parent ID) Node {
-	content, _ := catalog.Memo(t.index, structureName, func() ([]byte, error) { return nestingOf(t.index.Structure, t.index.Metadata), nil })
+	content, _ := catalog.Memo(t.index, structureName, func() ([]byte, error) { return structureOf(t.index.Structure, t.index.Metadata), nil })
 	return generatedFile{t.attr(parent, structureName, int64(len(content))), func() ([]byte, error) { return content, nil }}
 }
