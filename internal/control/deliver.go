@@ -21,13 +21,20 @@ func (s *session) deliver(ctx context.Context, selection *tree.Selection) error 
 	if err := plan.Pack(); err != nil {
 		return err
 	}
-	if err := s.send(wire.Event{Listing: &plan.Listing}); err != nil {
+	if err := s.sendListing(plan.Listing, selection); err != nil {
 		return err
 	}
 	if err := plan.Feed(ctx, s.copyRanges); err != nil {
 		return err
 	}
 	return s.send(wire.Event{Done: true})
+}
+
+func (s *session) sendListing(listing wire.Listing, selection *tree.Selection, files ...*os.File) error {
+	if s.Nested {
+		listing.Structure = selection.Structure()
+	}
+	return s.send(wire.Event{Listing: &listing}, files...)
 }
 
 func (s *session) sendMappings(bounds [][2]int64, files []*os.File) error {

@@ -64,5 +64,5 @@ func (s *session) attach(ctx context.Context, stager Stager, selection *tree.Sel
 		return err
 	}
 	s.release = release
-	return s.send(wire.Event{Listing: listing}, memory)
+	return s.sendListing(*listing, selection, memory)
 }

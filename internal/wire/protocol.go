@@ -22,6 +22,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"strings"
@@ -67,6 +68,8 @@ type Request struct {
 	Verify bool   `json:"verify"`
 	// Strings is true if the client can use arrays of strings. Otherwise they are skipped.
 	Strings bool `json:"strings,omitempty"`
+	// Nested asks for the listing's Structure.
+	Nested bool `json:"nested,omitempty"`
 }
 
 // Failure is an error in a message. The zero value means no error.
@@ -120,6 +123,8 @@ type Listing struct {
 	// A daemon that is older than them sends neither key.
 	Skipped  []format.Skipped `json:"skipped"`
 	Warnings []format.Warning `json:"warnings"`
+	// Structure is the content of structure.json.
+	Structure json.RawMessage `json:"structure,omitempty"`
 	// Bytes is the size of a GPU allocation.
 	Bytes int64 `json:"bytes,omitempty"`
 }

@@ -42,7 +42,7 @@ def attach(
 ) -> tuple[bool, list[Tensor]]:
     """Map the daemon's copy on a GPU. The connection is the lease, and closes with the mapping."""
     try:
-        ask(connection, "attach", path, names, device=device.uuid)
+        ask(connection, "attach", path, names, device=device.uuid, nested=losses.nested)
         with connection.receive() as message:
             listing = message.body["listing"]
             tensors = _tensors_of(listing, losses)
@@ -68,7 +68,7 @@ def read(
 ) -> tuple[bool, list[Tensor]]:
     """Map what is to be shared and can be, and copy the rest."""
     with contextlib.closing(connection):
-        ask(connection, "share" if share else "load", path, names, strings=strings)
+        ask(connection, "share" if share else "load", path, names, strings=strings, nested=losses.nested)
         listing, mappings = _receive_listing(connection, copy_on_write)
         tensors = _tensors_of(listing, losses)
         copied: list[tuple[int, Tensor]] = []

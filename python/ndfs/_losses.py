@@ -12,6 +12,9 @@ _NAMED = 3
 class Losses:
     """What one call of `load` or `share` leaves out."""
 
+    # Whether `check` needs the listing's "structure".
+    nested = False
+
     def __init__(self, path: str, strict: bool) -> None:
         self._path, self._strict = path, strict
         self._lines: list[str] = []
@@ -36,17 +39,17 @@ class Losses:
         by_reason: dict[str, list[str]] = {}
         for entry in warned:
             by_reason.setdefault(entry["reason"], []).append(entry["name"])
-        self._lines += [f"{_some(alike)}: {reason}" for reason, alike in by_reason.items()]
+        self._lines += [f"{some(alike)}: {reason}" for reason, alike in by_reason.items()]
         self.entries = listing["tensors"]
         entries = zip(names, self.entries, strict=True)
         if quantized := [name for name, entry in entries if entry.get("quantization")]:
             self._lines.append(
-                f"{_some(quantized)}: quantized, and given as the stored integers, without their scale; "
+                f"{some(quantized)}: quantized, and given as the stored integers, without their scale; "
                 'names=["NAME@float32"] gives the real values'
             )
 
     def _refusal(self, start: str, entries: list[dict[str, Any]]) -> Error:
-        names = _some([entry["name"] for entry in entries])
+        names = some([entry["name"] for entry in entries])
         return failure("unsupported", f"{self._path}: {start} {names}: {entries[0]['reason']}")
 
     def warn(self, stacklevel: int) -> None:
@@ -54,6 +57,6 @@ class Losses:
             warnings.warn(escape(f"{self._path}: {line}"), CheckpointWarning, stacklevel + 1)
 
 
-def _some(names: list[str]) -> str:
+def some(names: list[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(map(repr, names[:_NAMED])) + more

@@ -100,6 +100,8 @@ class Container:
             listing = _listing_of(index, names, strings)
         except KeyError as missing:
             raise Error(errno.ENOENT, f"{self._path} has no tensor {missing}") from None
+        if losses.nested:
+            listing["structure"] = self._structure(whole=names is None)
         losses.check(listing, [entry["name"] for entry in listing["tensors"]])
         stems = {entry["name"]: stem_of(entry) for entry in reversed(index["tensors"])}
         firsts: dict[tuple[str, str], int] = {}
@@ -128,6 +130,14 @@ class Container:
         if "records" in index:
             raise Error(f"{self._path} holds records, not tensors")
         return version, index
+
+    def _structure(self, whole: bool) -> Any:
+        try:
+            with open(f"{self._path}/.ndfs/structure.json", "rb") as file:
+                structure = json.load(file)
+        except OSError as error:
+            raise self.explained(error, "the daemon of its mount is too old for nested=True") from error
+        return structure if whole else {"version": structure["version"]}
 
     def _tensor(self, name: str, stored_name: str, same_as: int | None, device: Device | None) -> Tensor:
         try:

@@ -11,6 +11,7 @@ from . import _daemon, _mount
 from ._arrays import Framework, Tensor
 from ._connect import Path, absolute, connect, retried, shown
 from ._losses import Losses
+from ._nested import Nesting
 from ._sharing import warn_of_copies
 
 
@@ -22,6 +23,7 @@ def load(
     names: Iterable[str] | None = None,
     socket: Path | None = None,
     strict: bool = False,
+    nested: bool = False,
 ) -> Any:
     """Copy tensors into private, writable memory, which nothing outside this process can touch.
 
@@ -34,12 +36,15 @@ def load(
         tensor's stem or file name will do. By default, all.
     socket: that of `ndfs serve`, or of a mount that this process cannot see.
     strict: whether a tensor that ndfs cannot read is an error. It always is if no other is left.
+    nested: whether to give the values as they were saved, with those that are not tensors. That
+        works for a nested `save`, a PyTorch file and a distributed checkpoint. Objects come as
+        dicts, and NumPy's arrays stay NumPy's, on the CPU.
 
-    The result is a dict by stored name, or a list if the container has no names.
+    Otherwise the result is a dict by stored name, or a list if the container has no names.
     Tied tensors are one object. A `CheckpointWarning` names each entry that is left out, and
     tensors that are quantized integers or one rank's shard.
     """
-    return _read(path, framework, device, _listed(names), socket, strict, share=False)
+    return _read(path, framework, device, _listed(names), socket, strict, nested, share=False)
 
 
 def share(
@@ -50,6 +55,7 @@ def share(
     names: Iterable[str] | None = None,
     socket: Path | None = None,
     strict: bool = False,
+    nested: bool = False,
 ) -> Any:
     """Map tensors, so that all jobs on the host use one copy. Arguments and result are those of `load`.
 
@@ -58,7 +64,7 @@ def share(
     says why. The arrays outlive the daemon, but a local source must not be rewritten in place
     while they exist.
     """
-    return _read(path, framework, device, _listed(names), socket, strict, share=True)
+    return _read(path, framework, device, _listed(names), socket, strict, nested, share=True)
 
 
 @retried
@@ -69,11 +75,14 @@ def _read(
     wanted: list[str] | None,
     socket: Path | None,
     strict: bool,
+    nested: bool,
     share: bool,
 ) -> Any:
     path, ordinal = os.fsdecode(path), _ordinal(device)
+    if nested and wanted is not None:
+        raise ValueError("nested=True gives the whole checkpoint, so it cannot be used with names")
     maker = Framework(framework, on_gpu=ordinal is not None)
-    losses = Losses(shown(path), strict)
+    losses = (Nesting if nested else Losses)(shown(path), strict)
     with maker.device(ordinal) as gpu:
         connection, within = connect(path, socket)
         if connection is None:
@@ -94,13 +103,16 @@ def _read(
     arrays: list[Any] = []
     for tensor in tensors:
         arrays.append(maker.array(tensor, not share) if tensor.same_as is None else arrays[tensor.same_as])
-    losses.warn(stacklevel=4)
-    if share:
-        warn_of_copies(shown(path), tensors, losses.entries, stacklevel=4)
     if wanted is not None:
         # A daemon of the first release gives no spec, and has one tensor for each name.
         wanted = [entry.get("spec") or wanted[position] for position, entry in enumerate(losses.entries)]
-    return _by_name(tensors, arrays, wanted) if named else arrays
+    result = _by_name(tensors, arrays, wanted) if named else arrays
+    if isinstance(losses, Nesting):
+        result = losses.restore(arrays, maker, result)
+    losses.warn(stacklevel=4)
+    if share:
+        warn_of_copies(shown(path), tensors, losses.entries, stacklevel=4)
+    return result
 
 
 def _ordinal(device: object) -> int | None:

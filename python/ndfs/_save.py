@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 import os
-import shutil
 import struct
 import subprocess
 import sys
@@ -14,33 +13,50 @@ from typing import IO, Any
 
 import numpy
 
+from . import _program
 from ._arrays import DeviceArray, is_torch
 from ._dtypes import DTYPES, DType
 from ._errors import Error
+from ._flatten import KEY, KEY_PREFIX, flatten
 
 # The most that is copied at a time, from a GPU or from an array that is not in C order.
 _PIECE_BYTES = 16 << 20
 
 
-def save(dest: str | os.PathLike[str], tensors: Any, force: bool = False) -> None:
+def save(
+    dest: str | os.PathLike[str],
+    tensors: Any,
+    force: bool = False,
+    *,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """Write a whole container, or nothing.
 
     dest: a local path, or an s3:// or hdfs:// URL. Its ending picks the format.
     tensors: a dict, a list or one array, from NumPy, torch or `load`, on the CPU or a GPU.
+        For a .safetensors file they may be nested, among numbers, strings and other plain
+        values. Their names are then dotted, and `load(dest, nested=True)` gives it all back.
     force: whether to replace an existing dest.
+    metadata: strings to keep in the header of a .safetensors file.
 
-    The ndfs command must be on PATH. It runs as the caller, with the caller's credentials.
+    It runs the ndfs command as the caller, with the caller's credentials.
     """
-    named = _with_names(tensors)
-    if isinstance(tensors, Mapping) and os.fspath(dest).lower().endswith(".safetensors"):
-        # That format has no padding, so only this order aligns every tensor for `share`.
-        named = dict(sorted(named.items(), key=lambda item: -_dtype(*item).size))
-    header = _header(named)
-    program = shutil.which("ndfs")
-    if program is None:
-        raise Error("ndfs.save needs the ndfs command on PATH")
-    flags = ["--force"] * bool(force) + ["--list"] * (not isinstance(tensors, Mapping))
-    command = [program, "save", *flags, "--", os.fspath(dest), "-"]
+    dest, metadata = os.fsdecode(dest), _checked(metadata or {})
+    flags = ["--force"] * bool(force)
+    if dest.lower().endswith(".safetensors"):
+        named, structure = flatten(tensors, _dtype)
+        if structure:
+            metadata[KEY] = structure
+        if isinstance(tensors, Mapping) or list(named) != [*map(str, range(len(named)))]:
+            # That format has no padding, so only this order aligns every tensor for `share`.
+            named = dict(sorted(named.items(), key=lambda item: -_dtype(*item).size))
+    elif metadata:
+        raise ValueError("only a .safetensors file has room for metadata")
+    else:
+        named = _with_names(tensors)
+        flags += ["--list"] * (not isinstance(tensors, Mapping))
+    header = _header(named, metadata)
+    command = [*_program.command("save"), *flags, "--", dest, "-"]
     with tempfile.TemporaryFile() as said:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=said)
         assert process.stdin is not None
@@ -53,13 +69,25 @@ def save(dest: str | os.PathLike[str], tensors: Any, force: bool = False) -> Non
             raise
         if process.returncode != 0:
             said.seek(0)
-            lines = said.read().decode(errors="replace").split("\n")
-            # The advice after a wrong call is about the command's own arguments.
-            advice = ("For example: ", "Run 'ndfs ")
-            reason = "; ".join(
-                line.removeprefix("ndfs: ") for line in lines if line and not line.startswith(advice)
-            )
+            reason = _program.complaint(said.read())
             raise Error(reason or f"ndfs save ended with status {process.returncode}")
+
+
+def _checked(metadata: Mapping[str, str]) -> dict[str, str]:
+    for key, value in metadata.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError(
+                f"metadata {key!r}: its key and value must be strings; save other values beside the tensors"
+            )
+        if key.startswith(KEY_PREFIX):
+            raise ValueError(f"metadata {key!r}: that key is for ndfs itself")
+        if not _is_utf8(key + value):
+            raise ValueError(f"metadata {key!r}: UTF-8 cannot hold its text")
+    return dict(metadata)
+
+
+def _is_utf8(text: str) -> bool:
+    return text == text.encode(errors="replace").decode()
 
 
 def _with_names(tensors: Any) -> dict[str, Any]:
@@ -70,12 +98,13 @@ def _with_names(tensors: Any) -> dict[str, Any]:
     return {"data": tensors}
 
 
-def _header(tensors: dict[str, Any]) -> bytes:
-    entries, offset = {}, 0
+def _header(tensors: dict[str, Any], metadata: dict[str, str]) -> bytes:
+    entries: dict[str, Any] = {"__metadata__": metadata}
+    offset = 0
     for name, tensor in tensors.items():
         if not isinstance(name, str):
             raise TypeError(f"the name of a tensor is a string, not {name!r}")
-        if name == "__metadata__" or name != name.encode(errors="replace").decode():
+        if name == "__metadata__" or not _is_utf8(name):
             raise ValueError(f"tensor {name!r}: that name cannot be saved")
         dtype = _dtype(name, tensor)
         end = offset + math.prod(tensor.shape) * dtype.size
@@ -107,7 +136,8 @@ def _type_name(name: str, tensor: Any) -> str:
         return tensor.dtype
     if not is_torch(tensor):
         raise TypeError(
-            f"tensor {name!r}: {type(tensor).__name__} is neither a NumPy array nor a torch tensor"
+            f"tensor {name!r}: {type(tensor).__name__} is neither a NumPy array nor a torch tensor, and "
+            "only a .safetensors file can hold other values"
         )
     if tensor.is_quantized:
         raise TypeError(f"tensor {name!r} is quantized: save its dequantize(), or its int_repr()")
@@ -125,6 +155,13 @@ def _write(pipe: IO[bytes], header: bytes, tensors: Iterable[Any]) -> None:
         for tensor in tensors:
             for piece in _pieces(tensor):
                 pipe.write(piece)
+
+
+def have_same_bytes(a: Any, b: Any) -> bool:
+    """Return whether two tensors agree in type, in shape and in every bit."""
+    if (type(a), a.dtype, a.shape) != (type(b), b.dtype, b.shape):
+        return False
+    return all(bytes(x) == bytes(y) for x, y in zip(_pieces(a), _pieces(b), strict=True))
 
 
 def _pieces(tensor: Any) -> Iterator[Any]:
