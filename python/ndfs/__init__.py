@@ -2,6 +2,7 @@
 
     weights = ndfs.load("/mnt/m/resnet-0000.params")       # private and trainable
     weights = ndfs.share("/mnt/m/resnet-0000.params")      # one copy for every job on the host
+    ndfs.load_into(model, "s3://models/llama")             # fills a torch model's own tensors
     ndfs.save("s3://models/tuned.safetensors", weights)
 
 Each call makes its own connection, so all are safe in threads and in forked or spawned workers.
@@ -9,6 +10,7 @@ Each call makes its own connection, so all are safe in threads and in forked or 
 
 from ._arrays import DeviceArray, is_shared
 from ._errors import CheckpointWarning, Error, SharingWarning
+from ._into import load_into
 from ._read import load, share
 from ._save import save
 
@@ -19,6 +21,7 @@ __all__ = [
     "SharingWarning",
     "is_shared",
     "load",
+    "load_into",
     "save",
     "share",
 ]

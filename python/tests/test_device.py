@@ -199,6 +199,19 @@ def test_torch_gets_its_own_memory_after_its_queued_work(any_mount, source, name
     assert {key: double.fetch(got[key]) for key in got} == {key: described(want[key]) for key in want}
 
 
+def test_load_into_a_model_on_a_gpu(any_mount, source, name, double):
+    want = {"w": noise("int32", 1500, 1501), "rows": noise("int16", 6, 2), "cast": torch.randn(1100, 1001)}
+    torch.save(want, source / f"{name}.pt")
+    model = torch.nn.Module()
+    model.register_buffer("w", double.adopt(torch.zeros_like(want["w"])))
+    model.register_buffer("rows", double.adopt(torch.zeros(5, 2, dtype=torch.int16))[2:])
+    model.register_buffer("cast", double.adopt(torch.zeros(1001, 1100, dtype=torch.float16).T))
+    ndfs.load_into(model, any_mount / f"{name}.pt", shard={"rows": 0}, rank=1, world=2)
+    assert double.fetch(model.w) == described(want["w"])
+    assert double.fetch(model.rows) == described(want["rows"][3:])
+    assert model.cast.equal(want["cast"].half())  # torch's own kernels run on the host here
+
+
 def test_a_bad_device_number(mount, path):
     with pytest.raises(ndfs.Error, match="no cuda:2: this process sees 2 GPUs"):
         ndfs.share(mount / path, device="cuda:2")
