@@ -3,10 +3,11 @@
 import contextlib
 import ctypes
 import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +28,44 @@ def expect(condition: object, otherwise: str) -> None:
         raise Failed(otherwise)
 
 
+def eventually(condition: Callable[[], object], otherwise: str) -> None:
+    deadline = time.monotonic() + 30
+    while not condition():
+        expect(time.monotonic() < deadline, otherwise)
+        time.sleep(0.02)
+
+
 class Gpu(Device):
     @property
+    def count(self) -> int:
+        return self._visible
+
+    @property
+    def peers(self) -> list[int]:
+        return list(self._peers())
+
+    @property
     def name(self) -> str:
-        name, handle = ctypes.create_string_buffer(256), ctypes.c_int()
-        self.call("cuDeviceGet", ctypes.byref(handle), self.ordinal)
-        self.call("cuDeviceGetName", name, len(name) - 1, handle)
+        name = ctypes.create_string_buffer(256)
+        self.call("cuDeviceGetName", name, len(name) - 1, self._handle)
         return name.value.decode()
 
     def free_bytes(self) -> int:
         free = ctypes.c_size_t()
         self.run("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(ctypes.c_size_t()))
         return free.value
+
+    @contextlib.contextmanager
+    def filled(self, leaving: int) -> Iterator[None]:
+        """Take the free memory, as other programs would. The last of it can be had only in small pieces."""
+        taken = []
+        with contextlib.suppress(ndfs.Error):
+            while (spare := self.free_bytes() - leaving) > 0:
+                taken.append(self.allocate(max(spare // 2, 1 << 20)))
+        try:
+            yield
+        finally:
+            taken.clear()
 
     def pinned_copy_seconds(self, size: int) -> float:
         host, target = ctypes.c_void_p(), self.allocate(size)
@@ -67,33 +94,38 @@ class Daemon:
     def share(self, path: str, **options: Any) -> Any:
         return ndfs.share(path, device=self.device, socket=self.socket, **options)
 
-    def job(self, action: str, path: str) -> Any:
+    def load(self, path: str) -> Any:
+        return ndfs.load(path, framework="torch", device=self.device, socket=self.socket)
+
+    def has_helper(self) -> bool:
+        def parent_of(status: Path) -> int:
+            try:
+                return int(status.read_text().rpartition(")")[2].split()[1])
+            except OSError:  # it has ended
+                return 0
+
+        return self.process.pid in map(parent_of, Path("/proc").glob("[0-9]*/stat"))
+
+    def job(self, action: str, path: str, device: str | None = None, **variables: str) -> Any:
         """Run job.py in a process of its own, and return its findings."""
-        command = [sys.executable, str(Path(__file__).with_name("job.py")), action, str(self.socket), path]
-        done = subprocess.run([*command, self.device], capture_output=True, text=True, timeout=300)
+        script = str(Path(__file__).with_name("job.py"))
+        command = [sys.executable, script, action, str(self.socket), path, device or self.device]
+        done = subprocess.run(
+            command, env=os.environ | variables, capture_output=True, text=True, timeout=300
+        )
         expect(done.returncode == 0, done.stderr.strip())
         return json.loads(done.stdout)
 
 
 @contextlib.contextmanager
-def serve(source: Path, device: str, *flags: str) -> Iterator[Daemon]:
-    socket = source.with_name("socket")
+def serve(source: str, folder: Path, device: str, *flags: str) -> Iterator[Daemon]:
+    socket = folder / "socket"
     socket.unlink(missing_ok=True)
-    cache = source.with_name("cache")
-    command = [
-        "ndfs",
-        "serve",
-        str(source),
-        f"--socket={socket}",
-        f"--cache-dir={cache}",
-        "--log-level=error",
-    ]
-    process = subprocess.Popen([*command, *flags])
+    options = [f"--socket={socket}", f"--cache-dir={folder / 'cache'}", "--log-level=error", *flags]
+    process = subprocess.Popen(["ndfs", "serve", source, *options])
     try:
-        deadline = time.monotonic() + 30
-        while not socket.exists():
-            expect(process.poll() is None and time.monotonic() < deadline, "ndfs serve did not start")
-            time.sleep(0.02)
+        eventually(lambda: socket.exists() or process.poll() is not None, "ndfs serve did not start")
+        expect(process.poll() is None, "ndfs serve did not start")
         yield Daemon(process, socket, device)
     finally:
         process.terminate()

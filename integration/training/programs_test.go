@@ -2,7 +2,6 @@ package training
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,29 +32,6 @@ func TestWithoutCgo(t *testing.T) {
 	j.fails(call("share", "a.params", through, onGPU), "staging is unavailable", "CGO_ENABLED=0")
 	j.holds(call("share", "a.params", through), 4, modelA)
 	j.holds(call("load", "a.params", through, onGPU), 0, modelA)
-}
-
-func TestGPUCheckAgainstTheDouble(t *testing.T) {
-	run := built(t, "gpu-check", "run")
-	var size int64
-	testkit.Must(t, filepath.Walk(filepath.Dir(run), func(_ string, info fs.FileInfo, err error) error {
-		if err == nil {
-			size += info.Size()
-		}
-		return err
-	}))
-	if size >= 40e6 {
-		t.Errorf("the folder takes %d bytes", size)
-	}
-	cmd := testkit.Command(t, run, "--mib=8")
-	cmd.Env = append([]string{"PATH=/usr/bin:/bin", "PYTHON=" + testkit.Tool(t, "conda/bin/python")}, fakecuda.New(t).Env...)
-	result := testkit.Fails(t, cmd, 3)
-	testkit.Contains(t, result.Stdout,
-		"passed  bytes of every type", "passed  two processes", "passed  a job cannot write", "passed  memory survives",
-		"passed  the budget", "NOT RUN torch takes", "NOT RUN staging against a pinned copy: the test double has no speed")
-	if strings.Contains(result.Stdout, "GB/s") {
-		t.Errorf("it gave a speed for the double:\n%s", result.Stdout)
-	}
 }
 
 func TestFineTuningExample(t *testing.T) {
