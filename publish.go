@@ -12,19 +12,15 @@ import (
 	"syscall"
 
 	"ndfs/internal/export"
+	"ndfs/internal/resolve"
 	"ndfs/internal/stores"
 	"ndfs/remote"
 )
 
-type editableStore interface {
-	remote.Store
-	remote.Editor
-}
-
 // publisher writes the files of one save. They all lie in the folder of dest.
 type publisher struct {
 	client  *Client
-	store   editableStore
+	store   resolve.EditableStore
 	dest    stores.Location
 	sources []*Checkpoint
 	opts    SaveOptions

@@ -8,7 +8,6 @@ import (
 	"ndfs/internal/errkind"
 	"ndfs/internal/export"
 	"ndfs/internal/resolve"
-	"ndfs/remote/retry"
 )
 
 // SaveOptions configure [Client.Save].
@@ -42,24 +41,23 @@ type SaveOptions struct {
 // go from their sources to dest in pieces, so the tensors need not fit in memory.
 // dest may be the file that they come from.
 func (c *Client) Save(ctx context.Context, dest string, tensors []*Tensor, opts SaveOptions) error {
-	at, ending, err := resolve.Destination(dest)
+	at, err := resolve.Destination(dest)
 	if err != nil {
 		return err
 	}
-	if opts.MaxShardBytes < 0 || opts.MaxShardBytes > 0 && ending != "safetensors" {
-		return errkind.Invalidf("%s: shards need a size above 0, and a DEST that ends in .safetensors", at)
+	if opts.MaxShardBytes < 0 || opts.MaxShardBytes > 0 && at.Ending != "safetensors" {
+		return errkind.Invalidf("%s: shards need a size above 0, and a DEST that ends in .safetensors", at.Location)
 	}
-	parts, err := plan(path.Base(at.Path), ending, tensors, opts)
+	parts, err := plan(path.Base(at.Path), at.Ending, tensors, opts)
 	if err != nil {
 		return err
 	}
-	store, err := at.Open(ctx, c.resolver.Options())
+	store, err := c.resolver.OpenStore(ctx, at)
 	if err != nil {
 		return err
 	}
-	store = retry.Wrap(store, retry.Options{Timeout: c.resolver.Options().Timeout})
 	defer store.Close()
-	p := publisher{client: c, store: store.(editableStore), dest: at, sources: sourcesOf(tensors), opts: opts}
+	p := publisher{client: c, store: store, dest: at.Location, sources: sourcesOf(tensors), opts: opts}
 	return p.publish(ctx, parts)
 }
 

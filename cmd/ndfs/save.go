@@ -113,9 +113,9 @@ func (o *saveFlags) check(ending string, paths []string) error {
 }
 
 func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, paths []string) error {
-	_, ending, err := resolve.Destination(dest)
+	at, err := resolve.Destination(dest)
 	if err == nil {
-		err = o.check(ending, paths)
+		err = o.check(at.Ending, paths)
 	}
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (o *saveFlags) save(ctx context.Context, client *ndfs.Client, dest string, 
 	if err := inputs.open(ctx, client, paths); err != nil {
 		return err
 	}
-	keepStrings := ending == "npz" && o.concat == ""
+	keepStrings := at.Ending == "npz" && o.concat == ""
 	if err := inputs.pick(o, keepStrings); err != nil {
 		return err
 	}

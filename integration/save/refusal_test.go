@@ -55,7 +55,7 @@ func TestRefusalsWriteNothing(t *testing.T) {
 		{"in.params in.params/t0.npy", nil, 1, "file exists (--force replaces it)"},
 		{"--force folder.npz in.params", nil, 1, "is a directory"},
 		{"absent/out.npz in.params", nil, 1, "absent/out.npz: no such file"},
-		{m.Path("out.npz") + " in.params", nil, 1, "read-only"},
+		{m.Path("out.npz") + " in.params", nil, 1, "a read-only mount of ndfs; mount it with --writable"},
 
 		{"out.npz in.params absent.params", nil, 1, "absent.params"},
 		{"out.npz page.params", nil, 1, "an HTML page"},

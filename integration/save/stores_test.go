@@ -67,7 +67,15 @@ func hdfsPlace(t *testing.T) place {
 	}
 }
 
-var places = map[string]func(*testing.T) place{"local": localPlace, "s3": s3Place, "hdfs": hdfsPlace}
+// mountPlace is a bucket that is saved to through a writable mount. Only the daemon has its keys.
+func mountPlace(t *testing.T) place {
+	p := s3Place(t)
+	m := testkit.MountEnv(t, p.env, p.url, "--writable", "--metadata-ttl=0s", "--timeout=3s")
+	p.url, p.env = m.Dir+"/", nil
+	return p
+}
+
+var places = map[string]func(*testing.T) place{"local": localPlace, "s3": s3Place, "hdfs": hdfsPlace, "mount": mountPlace}
 
 func inEachStore(t *testing.T, test func(place)) {
 	for name, newPlace := range places {
@@ -225,7 +233,7 @@ func TestAnInputThatChangesMeanwhileFailsTheSave(t *testing.T) {
 		source.put("in.safetensors", large)
 		p.env = source.env
 		setFaults := func(faults proxy.Faults) {
-			if strings.HasPrefix(source.url, "s3:") {
+			if source.links != nil && !strings.HasPrefix(source.url, "hdfs:") {
 				source.links[0].Set(faults)
 			}
 		}
@@ -290,4 +298,21 @@ func TestASaveOutlastsPassingFaultsOfS3(t *testing.T) {
 	if counts := p.links[0].Counts(); counts.Refused == 0 || counts.Lost == 0 {
 		t.Errorf("too few faults were injected: %+v", counts)
 	}
+}
+
+func TestASaveThroughAMountIsKeptIfTheStoreRefuses(t *testing.T) {
+	p := s3Place(t)
+	p.put(dest, oldFile)
+	m := testkit.MountEnv(t, p.env, p.url, "--writable", "--timeout=1s")
+	p.url = m.Dir + "/"
+	p.links[0].Set(proxy.Faults{RefuseEvery: 1, Only: isPart})
+	h := p.startSave("--force")
+	h.sendRest()
+	h.fails(m.Path(dest), "ndfs push")
+	p.links[0].Set(proxy.Faults{})
+	p.checkOnly(oldFile)
+	push := testkit.NDFS(t, "push", m.Path(dest))
+	push.Env = append(os.Environ(), p.env...)
+	testkit.Output(t, push)
+	p.checkOnly(large)
 }

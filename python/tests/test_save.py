@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import ml_dtypes
 import numpy
@@ -99,3 +100,20 @@ def test_without_the_command(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ndfs.Error, match="on PATH"):
         ndfs.save(tmp_path / "out.npy", numpy.ones(1))
+
+
+def test_saving_through_a_mount(mount, tmp_path):
+    with pytest.raises(ndfs.Error, match="--writable"):
+        ndfs.save(mount / "state.safetensors", {"epoch": 1})
+    source, writable = tmp_path / "source", tmp_path / "writable"
+    source.mkdir()
+    writable.mkdir()
+    subprocess.run(["ndfs", "mount", "--writable", source, writable], check=True)
+    try:
+        for epoch in range(3):
+            ndfs.save(writable / "state.safetensors", {"w": numpy.full(2, epoch), "epoch": epoch}, force=True)
+            assert ndfs.load(writable / "state.safetensors", nested=True)["epoch"] == epoch
+            assert safetensors.numpy.load_file(source / "state.safetensors")["w"][0] == epoch
+            assert os.listdir(source) == os.listdir(writable) == ["state.safetensors"]
+    finally:
+        subprocess.run(["ndfs", "unmount", "--force", writable], check=True)
