@@ -1,0 +1,66 @@
+package writable_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ndfs/internal/testkit"
+)
+
+func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
+	t.Parallel()
+	s := onS3(t)
+	m := s.mount()
+	dir := spoolOf(m).Dir
+	s.refuse(true)
+	for _, save := range []string{"twice=1", "twice=2", "overtaken=1", "saved=1", "dropped=1"} {
+		name, text, _ := strings.Cut(save, "=")
+		expectErrno(t, "a refused save", os.WriteFile(m.Path(name), []byte(text), 0o644), syscall.EACCES)
+	}
+	// A file that is written again is no longer finished.
+	log := create(t, m.Path("log"), []byte("1"))
+	expectErrno(t, "a refused fsync", log.Sync(), syscall.EACCES)
+	_, err := log.WriteString("2")
+	testkit.Must(t, err)
+	testkit.Contains(t, s.ndfs("push", m.Path("twice")).Stderr, "AccessDenied")
+
+	s.refuse(false)
+	testkit.Must(t, os.WriteFile(m.Path("saved"), []byte("2"), 0o644))
+	time.Sleep(time.Second) // the store's times are whole seconds
+	s.put("overtaken", []byte("2"))
+	testkit.Contains(t, s.ndfs("push", "--discard", m.Path("dropped")).Stdout, "discarded "+s.url+"/dropped")
+	if listed := s.ndfs("push", "--list", "--spool-dir", dir).Stdout; strings.Count(listed, "\n") != 2 {
+		t.Errorf("want only twice and overtaken to be kept:\n%s", listed)
+	}
+	testkit.Must(t, log.Close())
+	m.Unmount()
+
+	result := s.ndfs("push", "--spool-dir", dir)
+	testkit.Contains(t, result.Stderr, "overtaken was written at", "--force")
+	if s.expect("twice", []byte("2")); result.Status != 1 {
+		t.Errorf("ndfs push: %+v", result)
+	}
+	s.expect("overtaken", []byte("2"))
+	testkit.Contains(t, s.ndfs("push", "--force", "--spool-dir", dir, s.url).Stdout, "published")
+	s.expect("overtaken", []byte("1"))
+	testkit.Contains(t, s.ndfs("push", "--spool-dir", dir).Stdout, "no file is kept")
+}
+
+// The record is as version 1 writes it, and every later release must push it.
+func TestPushReadsAKeptFileOfVersion1(t *testing.T) {
+	t.Parallel()
+	s, spoolDir := onS3(t), t.TempDir()
+	kept := filepath.Join(spoolDir, "v1/kept/0123456789abcdef01234567-A")
+	testkit.Must(t, os.MkdirAll(kept, 0o700))
+	testkit.WriteFile(t, filepath.Join(kept, "data"), []byte("bytes"))
+	testkit.WriteFile(t, filepath.Join(kept, "record.json"), []byte(strings.NewReplacer("BUCKET", strings.TrimSuffix(s.url, "/run"), "LINK", s.links[0].URL()).Replace(
+		`{"url":"BUCKET/run/f","size":5,"time":"2026-12-29T10:00:00Z","error":"store unavailable","store":"BUCKET/","path":"L3J1bi9m",
+		"s3":{"Endpoint":"LINK","Region":"","Profile":"","NoSignRequest":false,"PathStyle":true},"attrs":{"mode":420,"mod_time":"2026-12-29T09:59:00Z"}}`)))
+	s.env = append(s.env, "AWS_ENDPOINT_URL=http://127.0.0.1:1") // the record has the right one
+	testkit.Contains(t, s.ndfs("push", "--spool-dir", spoolDir).Stdout, "published")
+	s.expect("f", []byte("bytes"))
+}
