@@ -2,6 +2,7 @@ package writable_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
@@ -204,7 +205,10 @@ func TestAFolderMayMoveUnderThoseWhoWorkInIt(t *testing.T) {
 		for name, want := range map[string]string{"f": "1\n", "open": "2\n", "g": "3\n", "gone/f": "4\n"} {
 			s.expect("z/b/"+name, []byte(want))
 		}
-		if got := shell(t, m, "rm -r z a; ls"); got != "" || len(s.names("")) > 0 {
+		if !strings.HasPrefix(s.url, "s3:") { // what another host's dead daemon has left
+			s.put("z/.ndfs-"+rand.Text()+".tmp", nil)
+		}
+		if got := shell(t, m, "rm -r z a; ls -A"); got != "" || len(s.names("")) > 0 {
 			t.Errorf("the mount still has %q, and the store %q", got, s.names(""))
 		}
 	})
@@ -237,7 +241,7 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 		expectErrno(t, "writing with "+flags[0], os.WriteFile(readOnly.Path("new"), nil, 0o644), syscall.EROFS)
 	}
 	mount := func(source string, flags ...string) []string {
-		return append([]string{"mount", source, t.TempDir()}, flags...)
+		return append([]string{"mount", "-f", source, t.TempDir()}, flags...)
 	}
 	testkit.Fails(t, testkit.NDFS(t, mount(s.url, "-o", "ro,writable")...), 2, "contradicts")
 	testkit.Fails(t, testkit.NDFS(t, mount(s.url, "--spool-dir", "x")...), 2, "without --writable")

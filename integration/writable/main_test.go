@@ -53,9 +53,11 @@ func onDisk(t *testing.T) *site {
 	dir := t.TempDir()
 	return &site{
 		t: t, url: dir, uploads: func(string) int { return 0 },
-		put:   func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) },
-		get:   func(name string) []byte { return testkit.ReadFile(t, filepath.Join(dir, name)) },
-		names: func(inner string) []string { return testkit.Names(t, filepath.Join(dir, inner)) },
+		put: func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) },
+		get: func(name string) []byte { return testkit.ReadFile(t, filepath.Join(dir, name)) },
+		names: func(inner string) []string {
+			return slices.Sorted(slices.Values(testkit.Names(t, filepath.Join(dir, inner))))
+		},
 		refuse: func(refusing bool) {
 			testkit.NeedRoot(t)
 			testkit.Output(t, testkit.Command(t, "chattr", map[bool]string{true: "+i", false: "-i"}[refusing], dir))

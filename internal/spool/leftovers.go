@@ -5,11 +5,32 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"ndfs/remote"
 )
+
+// temporaryNames are those that a store gives its unfinished files, if it must name them.
+var temporaryNames = regexp.MustCompile(`/\.ndfs-[A-Z2-7]{26}\.tmp$`)
+
+// IsTemporary reports whether a file is some process's unfinished upload, which users
+// should not be shown.
+func IsTemporary(file remote.Info) bool { return temporaryNames.MatchString(file.Path) }
+
+// removeTemporaries empties a folder that users see as empty, and reports whether it has.
+func (s *Spool) removeTemporaries(dir string) bool {
+	files, err := s.store.List(s.ctx, dir)
+	if err != nil || slices.ContainsFunc(files, func(file remote.Info) bool { return !IsTemporary(file) }) {
+		return false
+	}
+	for _, file := range files {
+		_ = s.store.Remove(s.ctx, file.Path) // the removal of the folder then fails
+	}
+	return true
+}
 
 // leftoverRecord is the content of a file that ends in leftoverEnding.
 type leftoverRecord struct {

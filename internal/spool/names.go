@@ -172,6 +172,9 @@ func (s *Spool) Remove(ctx context.Context, name string) error {
 		files := s.prepareToMove(name)
 		if shown.File == nil || shown.File.inStore {
 			err := s.store.Remove(s.ctx, name)
+			if errors.Is(err, syscall.ENOTEMPTY) && s.removeTemporaries(name) {
+				err = s.store.Remove(s.ctx, name)
+			}
 			if s.catalog.Edited(name); err != nil && (!isShown || !errors.Is(err, fs.ErrNotExist)) {
 				return err
 			}

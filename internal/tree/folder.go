@@ -13,6 +13,7 @@ import (
 	"ndfs/internal/catalog"
 	"ndfs/internal/formats"
 	"ndfs/internal/objects"
+	"ndfs/internal/spool"
 	"ndfs/remote"
 )
 
@@ -131,6 +132,9 @@ func (f *folder) List(ctx context.Context) (Listing, error) {
 		if _, hidden := objects.Find(infos, path.Join(f.path, metaName)); hidden {
 			infos = slices.DeleteFunc(slices.Clone(infos), func(info remote.Info) bool { return path.Base(info.Path) == metaName })
 		}
+	}
+	if f.spool() != nil {
+		infos = slices.DeleteFunc(slices.Clone(infos), spool.IsTemporary)
 	}
 	entries, sets := make([]Entry, len(infos)), make([]Entry, len(infos))
 	var probes errgroup.Group

@@ -18,7 +18,8 @@ class Unsavable:
 
 
 weights = numpy.arange(100_000.0)
-objects = numpy.array([Unsavable()], dtype=object)
+objects = numpy.empty(1, dtype=object)
+objects[0] = Unsavable()
 CASES = [
     ("m.pt", lambda path, value: torch.save({"w": torch.ones(9), "x": value}, path), Unsavable()),
     ("pytorch_model.bin", lambda path, value: torch.save({"w": torch.ones(9), "x": value}, path), Unsavable()),
