@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/user"
+	"slices"
 	"strings"
 
 	"github.com/colinmarc/hdfs/v2"
@@ -40,21 +41,45 @@ func configure(authority string) (options hdfs.ClientOptions, err error) {
 }
 
 func namenodes(conf hadoopconf.HadoopConf, authority string) ([]string, error) {
-	addresses := conf.NamenodesForNameservice(authority)
-	switch {
-	case authority == "":
-		if addresses = conf.Namenodes(); len(addresses) == 0 {
+	if authority == "" {
+		addresses := conf.Namenodes()
+		if len(addresses) == 0 {
 			return nil, errors.New("no default namenode: write hdfs://host:port/path, or set HADOOP_CONF_DIR to a folder whose core-site.xml has fs.defaultFS")
 		}
-	case len(addresses) == 0:
-		addresses = []string{authority}
+		// The library takes a nameservice with a port for one address.
+		if _, _, err := net.SplitHostPort(addresses[0]); err != nil || len(addresses) > 1 {
+			return withPorts(addresses), nil
+		}
+		authority = addresses[0]
 	}
-	for i, address := range addresses {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			addresses[i] = net.JoinHostPort(strings.Trim(address, "[]"), defaultPort)
+	if addresses := conf.NamenodesForNameservice(authority); len(addresses) > 0 {
+		return withPorts(addresses), nil
+	}
+	// Hadoop allows the default port after a nameservice of several namenodes. Such a
+	// service may also be named after one of its hosts.
+	name, port, _ := net.SplitHostPort(authority)
+	if addresses := withPorts(conf.NamenodesForNameservice(name)); len(addresses) > 0 && conf["dfs.ha.namenodes."+name] != "" {
+		if port == defaultPort {
+			return addresses, nil
+		} else if !slices.Contains(addresses, authority) {
+			return nil, fmt.Errorf("%s is a nameservice, which has no port %s: write hdfs://%[1]s/path", name, port)
 		}
 	}
-	return addresses, nil
+	return withPorts([]string{authority}), nil
+}
+
+func withPorts(addresses []string) []string {
+	for i, address := range addresses {
+		addresses[i] = withPort(address, defaultPort)
+	}
+	return addresses
+}
+
+func withPort(address, port string) string {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return net.JoinHostPort(strings.Trim(address, "[]"), port)
+	}
+	return address
 }
 
 func userName() (string, error) {

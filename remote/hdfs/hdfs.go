@@ -1,8 +1,8 @@
 // Package hdfs is a [remote.Store] for the Hadoop Distributed File System.
 //
 // A file's version consists of its inode id, length and modification time. A read
-// opens the file by its id, not by its path, and delivers only bytes whose
-// checksums were verified. Erasure-coded files are listed, but cannot be read.
+// opens the file by its id where it can, and delivers only bytes whose checksums
+// were verified. Erasure-coded files are listed, but cannot be read.
 // Configuration and credentials come from the environment, in the same way as for
 // Hadoop's own client.
 package hdfs

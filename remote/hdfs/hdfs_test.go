@@ -64,7 +64,7 @@ func TestEditsOutliveLostReplies(t *testing.T) {
 	// Every other change of the tree takes effect, and loses its reply. A request names its method in plain text.
 	change := regexp.MustCompile(`(?s)\n.(mkdirs|delete|rename2|setPermission|setTimes)\x12`)
 	var seen sync.Map
-	links.Namenodes[0].Set(proxy.Faults{LoseAfter: func(request []byte) bool {
+	links.Namenodes[0].Set(proxy.Faults{Script: func(request []byte) bool {
 		method := string(change.Find(request))
 		if method == "" {
 			return false
@@ -244,6 +244,8 @@ func TestKerberos(t *testing.T) {
 		testkit.Must(t, storetest.Write(t.Context(), t, store, name+"2", data, false).Commit())
 		storetest.Holds(t, store, name+"2", data)
 	})
+	t.Run("_HOST", func(t *testing.T) { checkHostInPrincipal(t, cluster, "KRB5CCNAME="+file, name, data) })
+	t.Run("krb5.conf", func(t *testing.T) { checkKrb5Files(t, cluster, name) })
 	t.Run("keytab", func(t *testing.T) {
 		cluster.Realm.Keytab(t, file, time.Hour)
 		storetest.Holds(t, with(t, "KRB5_CLIENT_KTNAME="+file), name, data)

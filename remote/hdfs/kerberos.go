@@ -2,7 +2,6 @@ package hdfs
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -22,7 +21,10 @@ import (
 
 // login is a Kerberos client, loaded from a ticket cache or a keytab. Connections
 // share it, so that many new connections ask the KDC for only one ticket.
-type login struct{ *krb.Client }
+type login struct {
+	*krb.Client
+	principalAddresses sync.Map // the results of principalAddress
+}
 
 // logins caches one login until a namenode rejects it.
 type logins struct {
@@ -48,24 +50,30 @@ func (l *logins) get(refused *login) (_ *login, fresh bool, _ error) {
 		}
 		return nil, true, classifiedError{fmt.Errorf("%w: Kerberos: %s", kind, err.Error())}
 	}
-	l.current = &login{client}
+	l.current = &login{Client: client}
 	runtime.AddCleanup(l.current, (*krb.Client).Destroy, client) // ends its renewals once no connection uses it
 	return l.current, true, nil
 }
 
 // kdcUnreachable has to search the message, because the libraries do not wrap the
-// cause.
-func kdcUnreachable(err error) bool { return strings.Contains(err.Error(), "Networking_Error") }
+// cause. A realm without a KDC is a fault of the configuration, which no wait mends.
+func kdcUnreachable(err error) bool {
+	return strings.Contains(err.Error(), "Networking_Error") && !strings.Contains(err.Error(), "no KDCs defined")
+}
 
 func logIn() (*krb.Client, error) {
-	conf, err := config.Load(cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf"))
-	if _, partly := errors.AsType[config.UnsupportedDirective](err); err != nil && !partly {
+	settings, err := loadProfile(cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf"))
+	if err != nil {
+		return nil, err
+	}
+	conf, err := settings.config()
+	if err != nil {
 		return nil, err
 	}
 	if name := cmp.Or(os.Getenv("KRB5_CLIENT_KTNAME"), os.Getenv("KRB5KEYTAB")); name != "" {
 		return fromKeytab(strings.TrimPrefix(name, "FILE:"), conf)
 	}
-	return fromTicketCache(cmp.Or(os.Getenv("KRB5CCNAME"), fmt.Sprint("/tmp/krb5cc_", os.Getuid())), conf)
+	return fromTicketCache(cmp.Or(os.Getenv("KRB5CCNAME"), settings.ticketCache(fmt.Sprint("/tmp/krb5cc_", os.Getuid()))), conf)
 }
 
 func fromKeytab(name string, conf *config.Config) (*krb.Client, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -28,7 +29,7 @@ type client struct {
 
 	// opened is the file that was read last. Reusing it saves asking the namenode
 	// where its blocks are.
-	opened *hdfs.FileReader
+	opened *openFile
 	expiry *time.Timer
 }
 
@@ -191,12 +192,30 @@ func (p *pool) connect(c *client) (err error) {
 		if c.login, fresh, err = p.logins.get(c.login); err != nil {
 			return err
 		}
-		options.KerberosClient = c.login.Client
-		if err = c.open(options); !errors.Is(err, fs.ErrPermission) {
+		if err = c.open(c.withLogin(options)); !errors.Is(err, fs.ErrPermission) {
 			break
 		}
 	}
 	return err
+}
+
+// withLogin returns options for the client's login. The library puts an address's host
+// in place of _HOST, so it gets the names of the principals, and dials the true ones.
+func (c *client) withLogin(options hdfs.ClientOptions) hdfs.ClientOptions {
+	options.KerberosClient = c.login.Client
+	principal, given := options.KerberosServicePrincipleName, options.Addresses
+	if !strings.Contains(principal, "_HOST") {
+		return options
+	}
+	named := make([]string, len(given))
+	for i, address := range given {
+		named[i] = c.login.principalAddress(c.lifetime, principal, address)
+	}
+	options.Addresses = named
+	options.NamenodeDialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		return c.dialNamenode(ctx, network, given[slices.Index(named, address)])
+	}
+	return options
 }
 
 func (c *client) open(options hdfs.ClientOptions) (err error) {

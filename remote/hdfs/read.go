@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/colinmarc/hdfs/v2"
+
 	"ndfs/remote"
 )
 
@@ -36,24 +38,58 @@ func (s *store) readError(file remote.Info, err error) error {
 	return s.pathError("read", file.Path, err)
 }
 
-// pinnedPath returns a path that names the file by its inode id, so that it never
-// leads to a replacement. A file in a snapshot keeps its own path: that cannot be
-// replaced, and the id would lead to the live file.
-func pinnedPath(file remote.Info) string {
-	if strings.Contains(file.Path, "/.snapshot/") {
-		return file.Path
-	}
-	return "/.reserved/.inodes/" + idOf(file)
+// openFile is one version of a file, with the places of its blocks.
+type openFile struct {
+	*hdfs.FileReader
+	path     string
+	openedAs string // the path, or one that names the inode
 }
 
-func (c *client) seek(file remote.Info, off int64) (_ int64, err error) {
-	if c.opened == nil || versionOf(c.opened.Stat()) != file.Version {
-		if c.opened, err = c.Open(pinnedPath(file)); err != nil {
-			return 0, err
+// openVersion opens a file by its inode id, which never leads to a replacement. That
+// does not work in a snapshot, where the id leads to the live file, nor behind a router,
+// which may look for it in another nameservice. There it opens the path.
+func (c *client) openVersion(file remote.Info) (*openFile, error) {
+	if !strings.Contains(file.Path, "/.snapshot/") {
+		byID := "/.reserved/.inodes/" + idOf(file)
+		reader, err := c.Open(byID)
+		if err == nil && versionOf(reader.Stat()) == file.Version {
+			return &openFile{reader, file.Path, byID}, nil
+		}
+		if errors.Is(classify(err, ""), remote.ErrUnavailable) {
+			return nil, err
 		}
 	}
-	if versionOf(c.opened.Stat()) != file.Version {
-		return 0, errChanged
+	reader, err := c.Open(file.Path)
+	if err != nil {
+		return nil, err
+	}
+	if versionOf(reader.Stat()) != file.Version {
+		return nil, errChanged
+	}
+	// The library asks for the blocks by path, at its first read. They are this version's
+	// if the path still has it afterwards.
+	if _, err := reader.Read(nil); err != nil {
+		return nil, err
+	}
+	opened := &openFile{reader, file.Path, file.Path}
+	return opened, c.checkVersion(opened)
+}
+
+func (c *client) checkVersion(opened *openFile) error {
+	found, err := c.Stat(opened.openedAs)
+	if err == nil && versionOf(found) != versionOf(opened.Stat()) {
+		return errChanged
+	}
+	return err
+}
+
+func (c *client) seek(file remote.Info, off int64) (int64, error) {
+	if c.opened == nil || c.opened.path != file.Path || versionOf(c.opened.Stat()) != file.Version {
+		opened, err := c.openVersion(file)
+		if err != nil {
+			return 0, err
+		}
+		c.opened = opened
 	}
 	if statusOf(c.opened.Stat()).GetEcPolicy() != nil {
 		return 0, errErasureCoded
@@ -104,10 +140,8 @@ func (b *body) receive(p []byte) (int, error) {
 		// The library dialed another datanode, so check the version again. A datanode
 		// may serve new bytes under an old block's name, if the file was truncated and
 		// appended to. It also cannot tell that a missing block was deleted.
-		if found, statErr := c.Stat(pinnedPath(b.file)); statErr != nil {
-			return 0, statErr
-		} else if versionOf(found) != b.file.Version {
-			return 0, errChanged
+		if err := c.checkVersion(c.opened); err != nil {
+			return 0, err
 		}
 	}
 	return n, err

@@ -94,7 +94,7 @@ func (w *writer) stream(work func(context.Context) error) error {
 }
 
 // checkDestination returns the file that is to be replaced, if any. A file with the
-// given id is the writer's own, and is always allowed.
+// given id, unless that is 0, is the writer's own, and is always allowed.
 func (w *writer) checkDestination(c *client, id uint64) (fs.FileInfo, error) {
 	old, err := statFile(c, w.path)
 	switch {
@@ -102,7 +102,7 @@ func (w *writer) checkDestination(c *client, id uint64) (fs.FileInfo, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case statusOf(old).GetFileId() == id:
+	case id != 0 && statusOf(old).GetFileId() == id:
 	case !w.replace:
 		return nil, fs.ErrExist
 	case old.IsDir():

@@ -29,9 +29,9 @@ type Faults struct {
 	CutEvery int64
 	// LoseEvery lets every Nth HTTP request take effect, and hangs up on its reply.
 	LoseEvery int64
-	// LoseAfter sees each piece that a TCP client sends. If it returns true, the piece
-	// is passed on, and the client is hung up on when the server answers.
-	LoseAfter func([]byte) bool
+	// Script sees each piece that a TCP client sends, and may change it in place. If it
+	// returns true, the client is hung up on when the server answers that piece.
+	Script func(piece []byte) (loseReply bool)
 	// StallReply holds each request unanswered, and StallBody each reply in its
 	// middle, until the next Set or Down, which hangs up on them.
 	StallReply, StallBody bool

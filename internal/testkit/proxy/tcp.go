@@ -18,8 +18,8 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 		p.add(&p.counts.Refused, 1)
 		return
 	}
-	if x.LoseAfter != nil {
-		x.relayUntilLost()
+	if x.Script != nil {
+		x.relayScripted()
 		return
 	}
 	go func() {
@@ -44,11 +44,11 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 	}
 }
 
-func (x *exchange) relayUntilLost() {
+func (x *exchange) relayScripted() {
 	var doomed atomic.Bool
 	go func() {
 		pass(x.server, x.client, func(request []byte) bool {
-			if x.LoseAfter(request) {
+			if x.Script(request) {
 				doomed.Store(true)
 			}
 			return true
