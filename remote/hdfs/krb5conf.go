@@ -100,7 +100,7 @@ func (p *profile) set(section string, groups []string, name, value string) {
 	case section == "domain_realm" && len(groups) == 0:
 		name = strings.ToLower(name)
 		p.domains[name] = cmp.Or(p.domains[name], value)
-	case section == "realms" && len(groups) == 1 && name == "kdc":
+	case section == "realms" && len(groups) == 1 && strings.EqualFold(name, "kdc"):
 		value = strings.TrimSpace(strings.TrimSuffix(value, "*"))
 		p.kdcs[groups[0]] = append(p.kdcs[groups[0]], withPort(value, "88"))
 	}

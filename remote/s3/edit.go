@@ -48,7 +48,7 @@ func (s *store) remove(ctx context.Context, path string) error {
 		}
 		path += "/"
 	}
-	return s.deleteVersion(ctx, path, info.Version)
+	return s.deleteVersion(ctx, path, info.Version, true)
 }
 
 // withErrno gives the error of a stat that found nothing as a local disk would.
@@ -71,13 +71,13 @@ func (s *store) checkEmpty(ctx context.Context, dir string) error {
 	})
 }
 
-// deleteVersion deletes an object, unless someone has replaced it. Each attempt asks
-// first, because stores ignore, refuse or misjudge If-Match on a deletion. An empty
-// version stands for any.
-func (s *store) deleteVersion(ctx context.Context, path, version string) error {
+// deleteVersion deletes an object, unless someone has replaced it. An attempt asks
+// first, unless the version was just seen, because stores ignore, refuse or misjudge
+// If-Match on a deletion. An empty version stands for any.
+func (s *store) deleteVersion(ctx context.Context, path, version string, justSeen bool) error {
 	key := aws.String(keyOf(path))
 	err := s.step(ctx, func(ctx context.Context, client *s3.Client) error {
-		if version != "" {
+		if version != "" && !justSeen {
 			out, err := client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: key})
 			if err == nil && versionOf(out.ETag) != version {
 				return nil
@@ -87,6 +87,7 @@ func (s *store) deleteVersion(ctx context.Context, path, version string) error {
 				return err
 			}
 		}
+		justSeen = false
 		_, err := client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucket, Key: key})
 		return err
 	})

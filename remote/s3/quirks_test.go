@@ -71,6 +71,18 @@ func TestBadListingsAreErrors(t *testing.T) {
 	}
 }
 
+func TestARenameTouchesOnlyItsFolder(t *testing.T) {
+	store := scripted(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			t.Errorf("%s %s", r.Method, r.URL)
+		}
+		_, _ = io.WriteString(w, listing("a/x", "other"))
+	})
+	if err := store.(remote.Editor).Rename(t.Context(), "/a", "/b"); err == nil {
+		t.Error("a listing that ignores its prefix was believed")
+	}
+}
+
 func TestIgnoredHeadersGiveNoBytes(t *testing.T) {
 	for name, tc := range map[string]struct {
 		etag, contentRange, body string

@@ -3,7 +3,7 @@ package s3
 import (
 	"context"
 	"errors"
-	"slices"
+	"io/fs"
 	"strings"
 	"sync"
 	"syscall"
@@ -47,17 +47,17 @@ func (s *store) rename(ctx context.Context, from, to string) error {
 		return syscall.ENOTDIR
 	}
 	if source.Kind == remote.Dir {
-		return s.renameFolder(ctx, from, to, oldErr == nil)
+		return s.renameFolder(ctx, from, to, !errors.Is(oldErr, fs.ErrNotExist))
 	}
 	if err := s.copy(ctx, source, to); err != nil {
 		return err
 	}
-	return s.deleteVersion(ctx, from, source.Version)
+	return s.deleteVersion(ctx, from, source.Version, false)
 }
 
 // renameFolder moves every key beneath from, also markers and keys that are no path.
-func (s *store) renameFolder(ctx context.Context, from, to string, exists bool) error {
-	if exists {
+func (s *store) renameFolder(ctx context.Context, from, to string, mayExist bool) error {
+	if mayExist {
 		if err := s.checkEmpty(ctx, to); err != nil {
 			return err
 		}
@@ -71,8 +71,12 @@ func (s *store) renameFolder(ctx context.Context, from, to string, exists bool) 
 		return err
 	}
 	target := func(object remote.Info) string { return to + strings.TrimPrefix(object.Path, from) }
-	if slices.ContainsFunc(objects, func(o remote.Info) bool { return len(keyOf(target(o))) > maxKeyBytes }) {
-		return syscall.ENAMETOOLONG
+	for _, object := range objects {
+		if !strings.HasPrefix(object.Path, from+"/") {
+			return errors.New("the store listed a key outside the folder")
+		} else if len(keyOf(target(object))) > maxKeyBytes {
+			return syscall.ENAMETOOLONG
+		}
 	}
 	copied := make([]bool, len(objects))
 	err = sideBySide(ctx, len(objects), func(i int) error {
@@ -81,16 +85,16 @@ func (s *store) renameFolder(ctx context.Context, from, to string, exists bool) 
 		return err
 	})
 	if err == nil {
-		return sideBySide(ctx, len(objects), func(i int) error { return s.deleteVersion(ctx, objects[i].Path, objects[i].Version) })
+		return sideBySide(ctx, len(objects), func(i int) error { return s.deleteVersion(ctx, objects[i].Path, objects[i].Version, false) })
 	}
 	// Half a folder could be taken for a whole one, and would block the next try.
 	if !errors.Is(err, remote.ErrUnavailable) {
 		ctx := context.WithoutCancel(ctx)
 		err = errors.Join(err, sideBySide(ctx, len(objects), func(i int) error {
-			if !copied[i] || (exists && objects[i].Path == from+"/") {
+			if !copied[i] || (mayExist && objects[i].Path == from+"/") {
 				return nil
 			}
-			return s.deleteVersion(ctx, target(objects[i]), "")
+			return s.deleteVersion(ctx, target(objects[i]), "", false)
 		}))
 	}
 	return err
