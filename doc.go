@@ -40,7 +40,8 @@
 //
 // [Client.Save] writes any tensors, from any checkpoints, as one container. Nobody
 // sees the file until it is whole. Converting, merging, slicing and renaming are all
-// an Open and a Save.
+// an Open and a Save. Between the two, [Select], [StripPrefix], [CastFloats] and [Mean]
+// make other tensors from those at hand. [Diff] compares two sets of them.
 //
 // # Errors
 //

@@ -132,3 +132,27 @@ func ExampleConcat() {
 	fmt.Println(twice.Info().Shape)
 	// Output: [4 3]
 }
+
+// Average a checkpoint with a changed copy of itself, and see how far that moved it.
+func ExampleDiff() {
+	ctx := context.Background()
+	client, err := ndfs.New(ndfs.Options{})
+	check(err)
+	defer client.Close()
+	checkpoint, err := client.Open(ctx, "testdata/tiny.safetensors")
+	check(err)
+	defer checkpoint.Close()
+
+	before, err := ndfs.Select(checkpoint.Tensors(), []string{"*.bias"}, nil)
+	check(err)
+	reversed, err := before[0].View("::-1")
+	check(err)
+	after, err := ndfs.Mean(ctx, [][]*ndfs.Tensor{before, {reversed}}, ndfs.MeanOptions{})
+	check(err)
+	comparisons, err := ndfs.Diff(ctx, before, after, ndfs.DiffOptions{AbsTolerance: 1e-6})
+	check(err)
+	for _, c := range comparisons {
+		fmt.Printf("%s: equal %v, %+v\n", c.Name, c.Equal(), *c.Largest)
+	}
+	// Output: fc.bias: equal false, {Distance:1 Index:[0] A:1 B:0}
+}

@@ -243,3 +243,33 @@ func TestReadsFailWhenTheirMountHasGone(t *testing.T) {
 		t.Errorf("a read gives %v", err)
 	}
 }
+
+func TestAMeanCanBeReadAnywhere(t *testing.T) {
+	withAndWithoutAMount(t, func(t *testing.T, p place) {
+		w, err := p.open("model.params").Tensors()[0].View("bfloat16") // whose NaNs survive any cast
+		testkit.Must(t, err)
+		means, err := ndfs.Mean(t.Context(), [][]*ndfs.Tensor{{w}, {w}, {w}}, ndfs.MeanOptions{DType: format.Float32})
+		testkit.Must(t, err)
+		want := elementsOf(t, w, "float32")
+		for _, part := range [][2]int{{0, len(want)}, {1, 2}, {3, 300_001}, {len(want) - 5, 5}} {
+			got := make([]byte, part[1])
+			if err := means[0].ReadAt(t.Context(), got, int64(part[0])); err != nil || !bytes.Equal(got, want[part[0]:][:part[1]]) {
+				t.Errorf("%d bytes at %d are wrong: %v", part[1], part[0], err)
+			}
+		}
+	})
+}
+
+func TestDiffFailsIfASourceIsCutOrItsContextEnds(t *testing.T) {
+	p := newPlace(t)
+	tensors := p.open("model.params").Tensors()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := ndfs.Diff(ended, tensors, tensors, ndfs.DiffOptions{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("an ended context gives %v", err)
+	}
+	testkit.Must(t, os.Truncate(filepath.Join(p.source, "model.params"), 100))
+	if _, err := ndfs.Diff(t.Context(), tensors, tensors, ndfs.DiffOptions{}); !errors.Is(err, remote.ErrChanged) {
+		t.Errorf("a cut file gives %v", err)
+	}
+}
