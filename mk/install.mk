@@ -8,7 +8,7 @@ NFPM ?= .tools/bin/nfpm
 DIST_PYTHON ?= python3
 VULNDB ?= https://vuln.go.dev
 
-.PHONY: install uninstall dist arm64 vulncheck
+.PHONY: install uninstall wheel dist arm64 vulncheck
 
 # sudo's PATH often lacks Go, so `make && sudo make install` takes what was built.
 install: $(shell [ -x build/ndfs ] && ! command -v go >/dev/null || echo build)
@@ -26,8 +26,11 @@ uninstall:
 		share/bash-completion/completions/ndfs share/fish/vendor_completions.d/ndfs.fish share/zsh/site-functions/_ndfs \
 		share/man/man1/ndfs.1.gz share/man/man1/ndfs-*.1.gz share/man/man8/mount.ndfs.8.gz
 
-dist: build $(NFPM)
-	NFPM="$(NFPM)" PYTHON="$(DIST_PYTHON)" PIP_FLAGS="$(PIP_FLAGS)" packaging/dist.sh build/ndfs "$(DIST)"
+wheel: build
+	PYTHON="$(DIST_PYTHON)" PIP_FLAGS="$(PIP_FLAGS)" packaging/wheel.sh build/ndfs "$(DIST)"
+
+dist: wheel $(NFPM)
+	NFPM="$(NFPM)" packaging/dist.sh build/ndfs "$(DIST)"
 
 .tools/bin/%:
 	scripts/setup/$*.sh

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# dist.sh BINARY DIR writes the Debian package, the tarball and the client's
-# wheel into DIR. `make dist` runs it, and sets NFPM, PYTHON and PIP_FLAGS.
+# dist.sh BINARY DIR writes the Debian package and the tarball into DIR.
+# `make dist` runs it, and sets NFPM.
 set -euo pipefail
 binary=$1 out=$(realpath -m "$2") nfpm=$(realpath "$NFPM")
 here=$(realpath "$(dirname "$0")")
@@ -35,16 +35,6 @@ tarball() {
 	echo "created $out/$name.tar.gz"
 }
 
-# The wheel is built from a copy, lest files left by an earlier build get into it.
-wheel() {
-	mkdir "$stage/python"
-	tar -C "$here/../python" --exclude=./build --exclude='*.egg-info' --exclude=__pycache__ -c . | tar -C "$stage/python" -x
-	# shellcheck disable=SC2086 # several flags, or none
-	"$PYTHON" -m pip wheel --quiet --no-deps $PIP_FLAGS --wheel-dir "$out" "$stage/python"
-	echo created "$out"/ndfs-*.whl
-}
-
-rm -f "$out"/ndfs_*.deb "$out"/ndfs-*.tar.gz "$out"/ndfs-*.whl
+rm -f "$out"/ndfs_*.deb "$out"/ndfs-*.tar.gz
 deb
 tarball
-wheel

@@ -7,19 +7,23 @@ import shutil
 from ._errors import Error
 
 # A wheel holds the command here.
-BUNDLED = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "ndfs")
+_BUNDLED = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "ndfs")
 
 
-def command(name: str) -> list[str]:
-    """Return the start of a command line, with the flags that NDFS_OPTIONS gives."""
-    program = BUNDLED if os.path.exists(BUNDLED) else shutil.which("ndfs")
-    if program is None:
+def program() -> str:
+    found = _BUNDLED if os.path.exists(_BUNDLED) else shutil.which("ndfs")
+    if found is None:
         raise Error(
             "this needs the ndfs command on PATH, since the client was installed without it: "
             "install the command, or a wheel that holds it"
         )
+    return found
+
+
+def command(name: str) -> list[str]:
+    """Return the start of a command line, with the flags that NDFS_OPTIONS gives."""
     try:
-        return [program, name, *shlex.split(os.environ.get("NDFS_OPTIONS", ""))]
+        return [program(), name, *shlex.split(os.environ.get("NDFS_OPTIONS", ""))]
     except ValueError as error:
         raise Error(f"NDFS_OPTIONS cannot be split as a shell would: {error}") from None
 

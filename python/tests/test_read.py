@@ -324,7 +324,7 @@ def test_the_installed_package_needs_only_numpy(mount, tmp_path):
         "--no-deps",
     ]
     subprocess.run([*pip, "--target", tmp_path / "site", package], check=True)
-    assert (tmp_path / "site/ndfs/py.typed").exists()
+    assert (tmp_path / "site/ndfs/py.typed").exists() and not (tmp_path / "site/ndfs/bin").exists()
     script = f"""import sys
 sys.modules.update(torch=None, ml_dtypes=None)
 import ndfs
