@@ -55,12 +55,14 @@ func (s store) mount(t testing.TB, env []string, flags ...string) *testkit.Mount
 	return testkit.MountEnv(t, slices.Concat(s.env, env), s.url, flags...)
 }
 
+var eachStore = map[string]func(testing.TB) store{
+	"local": localStore,
+	"s3":    func(t testing.TB) store { s, _ := s3Store(t); return s },
+	"hdfs":  hdfsStore,
+}
+
 func TestALifetimeOnEachStore(t *testing.T) {
-	for name, open := range map[string]func(testing.TB) store{
-		"local": localStore,
-		"s3":    func(t testing.TB) store { s, _ := s3Store(t); return s },
-		"hdfs":  hdfsStore,
-	} {
+	for name, open := range eachStore {
 		t.Run(name, func(t *testing.T) {
 			s, machine := open(t), fakecuda.New(t)
 			first, second := model(1, 10), model(2, 11)

@@ -187,6 +187,9 @@ func (s *Server) serveConnection(ctx context.Context, socket *net.UnixConn) {
 			<-session.caller.Done()
 			cancel()
 		}()
+		if session.Op == wire.OpRecords {
+			answered() // it lasts as long as a job, which connects again if the daemon ends
+		}
 		start := time.Now()
 		err = errkind.CatchPanic(func() error { return s.answer(ctx, session) })
 		s.options.Observe("socket_"+session.Op, time.Since(start), 0, err != nil && !isClientsDoing(ctx, err))
@@ -255,7 +258,7 @@ func (s *Server) readRequest(socket *net.UnixConn, session *session) error {
 
 // The operations that jobs ask for, and those that commands do.
 var (
-	readingOps = []string{wire.OpLoad, wire.OpShare, wire.OpChoose, wire.OpAttach}
+	readingOps = []string{wire.OpLoad, wire.OpShare, wire.OpChoose, wire.OpAttach, wire.OpRecords}
 	commandOps = []string{wire.OpStage, wire.OpUnstage, wire.OpStatus, wire.OpBrowse}
 )
 
@@ -286,6 +289,8 @@ func (s *Server) answer(ctx context.Context, session *session) error {
 		return session.send(wire.Event{Done: true, Status: status})
 	case wire.OpLoad, wire.OpShare:
 		return s.withSelection(ctx, session, func(selection *tree.Selection) error { return session.deliver(ctx, selection) })
+	case wire.OpRecords:
+		return s.serveRecords(ctx, session)
 	case wire.OpChoose:
 		return s.withSelection(ctx, session, func(selection *tree.Selection) error { return session.deliverChosen(ctx, selection) })
 	}

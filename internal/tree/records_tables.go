@@ -44,7 +44,7 @@ func (r rowRange) part(row int) (out []byte, skip int64) {
 // keysFile returns keys.npy. It holds int64 values if every key is an integer written
 // as Python would print it, and strings otherwise. In both cases, printing an element
 // gives the key.
-func (r *records) keysFile(parent ID) Node {
+func (r *records) keysFile(parent ID) *recordsFile {
 	keys := r.index.Keys
 	characters, _ := catalog.Memo(r.index.Index, keysName, func() (int, error) { return keyCharacters(keys), nil })
 	descr, rowBytes, encode := "<i8", int64(8), appendInteger

@@ -12,6 +12,8 @@
 //	         load, for the views that it chose
 //	attach   a listing, with the GPU allocation, which stays on the device for as
 //	         long as the connection is open
+//	records  a call with Records, a buffer, and the file itself if it is local; the client
+//	         answers each call with a Wanted, and the next says where that is in the buffer
 //	stage    progress; done, with the copy
 //	unstage  done, with the copies that matched
 //	status   done, with the daemon's status
@@ -41,6 +43,7 @@ const (
 	OpShare   = "share"
 	OpChoose  = "choose"
 	OpAttach  = "attach"
+	OpRecords = "records"
 	OpStage   = "stage"
 	OpUnstage = "unstage"
 	OpStatus  = "status"
@@ -108,7 +111,11 @@ type Event struct {
 	Listing *Listing   `json:"listing,omitempty"`
 	// Copy has four numbers for each range: which of the passed files holds it,
 	// its offset there, its length, and its offset in the packing.
-	Copy     [][4]int64 `json:"copy,omitempty"`
+	Copy    [][4]int64 `json:"copy,omitempty"`
+	Records *Records   `json:"records,omitempty"`
+	// Ranges has the offset and length in the buffer of what was wanted. It may cover only
+	// the first of the positions.
+	Ranges   [][2]int64 `json:"ranges,omitempty"`
 	Progress *Progress  `json:"progress,omitempty"`
 	Done     bool       `json:"done,omitempty"`
 	Staged   []Staged   `json:"staged,omitempty"`
@@ -168,6 +175,27 @@ type Choice struct {
 		Ops []string `json:"ops"`
 	} `json:"views"`
 }
+
+// Records describes one version of a RecordIO file.
+type Records struct {
+	Version string `json:"version"`
+	Count   int    `json:"count"`
+	// Size and Modified, in nanoseconds, let a client that reads a local file see a rewrite.
+	Size     int64 `json:"size"`
+	Modified int64 `json:"modified"`
+}
+
+// Wanted is the records at some positions, or else a table.
+type Wanted struct {
+	Positions []int  `json:"positions"`
+	Table     string `json:"table"`
+}
+
+// The tables: the file keys.npy, and each record's offset as a native 64-bit number.
+const (
+	TableKeys    = "keys"
+	TableOffsets = "offsets"
+)
 
 // Progress counts the bytes of an upload, or of the comparison after it.
 type Progress struct {

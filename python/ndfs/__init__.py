@@ -12,12 +12,14 @@ from ._arrays import DeviceArray, is_shared
 from ._errors import CheckpointWarning, Error, SharingWarning
 from ._into import load_into
 from ._read import load, share
+from ._records import Records
 from ._save import save
 
 __all__ = [
     "CheckpointWarning",
     "DeviceArray",
     "Error",
+    "Records",
     "SharingWarning",
     "is_shared",
     "load",

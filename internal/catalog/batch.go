@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"ndfs/internal/errkind"
+	"ndfs/internal/extent"
+	"ndfs/internal/objects"
+)
+
+// maxRecordGuess bounds what is read of a record before its length is known. An .idx may
+// list only some of the records, so the next one that it lists can be far away.
+const maxRecordGuess = 256 << 10
+
+// Batches reads the records of one open file, several at a time. One goroutine uses it.
+type Batches struct {
+	records *Records
+	file    extent.Extent
+	// next is the position after the last one read.
+	next int
+}
+
+// Batches returns a reader of file, which must be the RecordIO file.
+func (r *Records) Batches(file extent.Extent) *Batches {
+	return &Batches{records: r, file: file, next: -1}
+}
+
+// Read passes records to use, side by side, each with its place in positions. Most take
+// one request, header and all. It starts on no more of them once more returns false.
+func (b *Batches) Read(ctx context.Context, positions []int, more func() bool, use func(i int, payload extent.Extent) error) error {
+	r := b.records
+	// What is fetched ahead of a shuffled reader is wasted, unless the cache keeps it.
+	fits := !r.catalog.Local() && storedFiles{r.Index}.Fit()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(objects.MaxRequests)
+	for i, position := range positions {
+		if !more() {
+			break
+		}
+		ahead := fits || position == b.next
+		b.next = position + 1
+		group.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return errkind.CatchPanic(func() error {
+				payload, err := r.read(ctx, b.file, position)
+				if err != nil {
+					return r.catalog.withFileName(r.Files[0], err)
+				}
+				if ahead {
+					r.NoteOpen(position, payload.Length)
+				}
+				return use(i, payload)
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (r *Records) read(ctx context.Context, file extent.Extent, position int) (extent.Extent, error) {
+	start := r.Keys.Offset(position)
+	head := make([]byte, min(r.nextOffset(position)-start, maxRecordGuess))
+	if err := file.ReadFull(ctx, head, start); err != nil {
+		return extent.Extent{}, err
+	}
+	end := start + int64(len(head))
+	file = extent.Join(file.Slice(0, start), extent.Bytes(head), file.Slice(end, file.Length-end))
+	record, err := r.Keys.Record(file.Reader(ctx), position)
+	parts := make([]extent.Extent, len(record))
+	for i, span := range record {
+		parts[i] = file.Slice(span.Offset, span.Length)
+	}
+	return extent.Join(parts...), err
+}
+
+// nextOffset returns where the next listed record starts in the file, or the file ends.
+func (r *Records) nextOffset(position int) int64 {
+	// It is nil in the usual case, that the records are listed in the file's order.
+	sorted, _ := Memo(r.Index, "sorted offsets", func() (sorted []int64, _ error) {
+		for i := range r.Keys.Len() {
+			sorted = append(sorted, r.Keys.Offset(i))
+		}
+		if slices.IsSorted(sorted) {
+			return nil, nil
+		}
+		slices.Sort(sorted)
+		return sorted, nil
+	})
+	if next, _ := slices.BinarySearch(sorted, r.Keys.Offset(position)+1); next < len(sorted) {
+		return sorted[next]
+	} else if sorted == nil && position+1 < r.Keys.Len() {
+		return r.Keys.Offset(position + 1)
+	}
+	return r.Files[0].Size
+}
