@@ -101,6 +101,7 @@ var kinds = []Kind{
 	},
 	{
 		Scheme: "hf", Title: "the Hugging Face Hub", Syntax: "hf://owner/name[@revision][/path]",
+		EnvPrefixes: []string{"HF_", "HUGGING_FACE_", "TRANSFORMERS_OFFLINE"},
 		IfRefused:   "check HF_TOKEN or the token file; a gated repository also needs its terms accepted",
 		IfSilent:    "check HF_ENDPOINT, HF_HUB_OFFLINE, HTTPS_PROXY and the network",
 		IfMissing:   "check the owner, name, revision and path; a private repository needs HF_TOKEN",

@@ -37,7 +37,7 @@ func newEndpoint() (*endpoint, error) {
 		return nil, errors.New("HF_ENDPOINT has the form http[s]://host[:port][/path], with no credentials")
 	}
 	e := &endpoint{base: base}
-	e.client = web.NewClient(e)
+	e.client = web.NewClient(base.Host, e)
 	if name := firstSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"); isTrue(name) {
 		e.offline = name
 	}

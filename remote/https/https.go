@@ -40,7 +40,7 @@ func New(origin, query string) (remote.Store, error) {
 		return nil, errors.New("a web server has the form http[s]://host[:port], with no credentials")
 	}
 	return &store{
-		origin: origin, query: escape(query, "?"), selector: selectorOf(query), client: web.NewClient(nil),
+		origin: origin, query: escape(query, "?"), selector: selectorOf(query), client: web.NewClient(u.Host, nil),
 		files: memo.NewLRU[*web.File](maxFiles), inOrder: memo.NewLRU[remote.Info](maxFiles),
 	}, nil
 }

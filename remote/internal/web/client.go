@@ -40,13 +40,14 @@ type Site interface {
 // Client is safe for concurrent use.
 type Client struct {
 	transport *http.Transport
+	home      string
 	site      Site
 	pauses    pauses
 }
 
 // NewClient returns a client that honours the variables for proxies and certificates.
-// site may be nil.
-func NewClient(site Site) *Client {
+// home is the host that the user has named. site may be nil.
+func NewClient(home string, site Site) *Client {
 	t := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         new(net.Dialer).DialContext,
@@ -59,7 +60,7 @@ func NewClient(site Site) *Client {
 		Protocols: new(http.Protocols),
 	}
 	t.Protocols.SetHTTP1(true)
-	return &Client{transport: t, site: site}
+	return &Client{transport: t, home: home, site: site}
 }
 
 // Close closes the idle connections.
@@ -119,8 +120,7 @@ func (c *Client) Fetch(ctx context.Context, u *url.URL, limit int64) (Reply, err
 }
 
 // follow returns a redirect as it is if allowed refuses its target.
-func (c *Client) follow(ctx context.Context, method string, first *url.URL, header http.Header, allowed func(*url.URL) bool) (*http.Response, *url.URL, error) {
-	u := first
+func (c *Client) follow(ctx context.Context, method string, u *url.URL, header http.Header, allowed func(*url.URL) bool) (*http.Response, *url.URL, error) {
 	for range maxRedirects + 1 {
 		reply, err := c.send(ctx, method, u, header.Clone())
 		if err != nil {
@@ -131,7 +131,7 @@ func (c *Client) follow(ctx context.Context, method string, first *url.URL, head
 		}
 		discard(reply)
 		if !isRedirect(reply) {
-			return nil, nil, c.refusal(reply, first)
+			return nil, nil, c.refusal(reply)
 		}
 		if u, err = redirectOf(reply); err != nil || !allowed(u) {
 			return reply, u, err
@@ -161,8 +161,8 @@ func (c *Client) send(ctx context.Context, method string, u *url.URL, header htt
 	return reply, nil
 }
 
-func (c *Client) refusal(reply *http.Response, first *url.URL) error {
-	refusal := newStatusError(reply, first)
+func (c *Client) refusal(reply *http.Response) error {
+	refusal := newStatusError(reply, c.home)
 	if c.site != nil {
 		c.site.Explain(reply, refusal)
 	}

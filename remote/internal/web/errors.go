@@ -27,9 +27,9 @@ type StatusError struct {
 }
 
 // newStatusError uses none of the server's own words, which may repeat the request.
-func newStatusError(reply *http.Response, first *url.URL) *StatusError {
+func newStatusError(reply *http.Response, home string) *StatusError {
 	e := &StatusError{Status: reply.StatusCode}
-	if last := reply.Request.URL; last.Host != first.Host {
+	if last := reply.Request.URL; last.Host != home {
 		e.host = last.Host
 	}
 	switch e.Status {
