@@ -22,6 +22,7 @@ const signed = "?expires=1.5/2&signature=" + hub.Signature
 
 const locations = `
 	location /signed/ { if ($arg_signature != "` + hub.Signature + `") { return 403; } }
+	location /unlisted/ { try_files $uri =403; }
 	location /moved/ { rewrite ^/moved/(.*) /signed/$1` + signed + ` redirect; }
 	location /insecure/ { return 302 http://127.0.0.1:$server_port/plain/m.params` + signed + `; }
 	location /indexed/ { autoindex on; }
@@ -102,7 +103,7 @@ func TestRightBytesOrTheCause(t *testing.T) {
 	t.Parallel()
 	web, array := startNginx(t), testkit.Arrays(1, 1<<20)[0]
 	data, packed := container(t, array), new(bytes.Buffer)
-	for _, dir := range []string{"plain", "dated", "gzip", "unknown", "indexed"} {
+	for _, dir := range []string{"plain", "dated", "gzip", "unknown", "indexed", "unlisted"} {
 		web.put("/"+dir+"/m.params", data)
 	}
 	packer := gzip.NewWriter(packed)
@@ -111,7 +112,7 @@ func TestRightBytesOrTheCause(t *testing.T) {
 	web.put("/packed/m.params.gz", packed.Bytes())
 
 	u := newUser(t, web.Env())
-	for _, dir := range []string{"plain", "dated", "gzip"} {
+	for _, dir := range []string{"plain", "dated", "gzip", "unlisted"} {
 		holds(t, []byte(u.run("cat", web.URL+"/"+dir+"/m.params/t0.npy")), array)
 	}
 	for path, cause := range map[string]string{

@@ -226,7 +226,7 @@ func TestTheGoPackageReadsTheHub(t *testing.T) {
 	file, err := client.OpenFile(t.Context(), entries[0].Path)
 	testkit.Must(t, err)
 	defer file.Close()
-	data, err := io.ReadAll(file.Reader(t.Context()))
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
 	testkit.Must(t, err)
 	holds(t, data, array)
 }

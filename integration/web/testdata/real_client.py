@@ -60,7 +60,8 @@ assert not signed.startswith(plain[0])
 
 with pytest.raises(errors.GatedRepoError):
     download(HfApi(gated[0]), SMALL)
-with pytest.raises(errors.RepositoryNotFoundError):
+# The client calls this a missing repository only if the URL starts with https.
+with pytest.raises(errors.HfHubHTTPError, match="401"):
     HfApi(private[0]).model_info(REPO)
 with pytest.raises(errors.RepositoryNotFoundError):
     HfApi(plain[0], token=token).model_info("no/such")
