@@ -77,13 +77,13 @@ func TestPartsGoUpWhileTheWriterWrites(t *testing.T) {
 	s := onS3(t)
 	data := bytes.Repeat([]byte("0123456789abcdef"), mib)
 	file := create(t, s.mount().Path("big"), data)
-	testkit.Eventually(t, "an upload", func() bool { return s.uploads("big") == 1 })
+	testkit.Eventually(t, "a part", func() bool { return s.parts("big") > 0 })
 	// Bytes that have gone up are then changed, as numpy.savez changes its headers.
 	copy(data[5:], "changed")
 	_, err := file.WriteAt(data[:20], 0)
 	testkit.Must(t, errors.Join(err, file.Close()))
 	s.expect("big", data)
-	testkit.Eventually(t, "the first upload to go", func() bool { return s.uploads("big") == 0 })
+	testkit.Eventually(t, "the first upload to go", func() bool { return s.parts("big") == 0 })
 }
 
 func TestAnUnreadableContainerNeverReplacesAReadableOne(t *testing.T) {

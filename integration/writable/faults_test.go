@@ -205,9 +205,8 @@ func (tr *trial) saveWell() {
 	tr.order("go")
 	tr.expectAnswer("saved")
 	tr.expectVersion(true)
-	testkit.Eventually(tr.t, "the store to have nothing unfinished", func() bool {
-		return slices.Equal(tr.names(""), styles) && tr.uploads(tr.name)+tr.uploads(temporaryName) == 0
-	})
+	testkit.Eventually(tr.t, "the temporary files to go", func() bool { return slices.Equal(tr.names(""), styles) })
+	testkit.Eventually(tr.t, "the parts to go", func() bool { return tr.parts(tr.name)+tr.parts(temporaryName) == 0 })
 	if kept := spoolOf(tr.m).Kept; len(kept) > 0 {
 		tr.t.Fatalf("the spool keeps %+v", kept)
 	}

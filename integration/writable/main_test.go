@@ -21,6 +21,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	"ndfs/internal/spool"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/hadoop"
@@ -41,8 +43,8 @@ type site struct {
 	get func(name string) []byte
 	// names lists the files in a folder. It may list folders too.
 	names func(dir string) []string
-	// uploads counts the unfinished uploads of a file, which no listing shows.
-	uploads func(name string) int
+	// parts counts the parts in the unfinished uploads of a file, which no listing shows.
+	parts func(name string) int
 	// links lead to the store, and are nil for a local one.
 	links []*proxy.Proxy
 	// refuse makes the store refuse or accept writes.
@@ -52,7 +54,7 @@ type site struct {
 func onDisk(t *testing.T) *site {
 	dir := t.TempDir()
 	return &site{
-		t: t, url: dir, uploads: func(string) int { return 0 },
+		t: t, url: dir, parts: func(string) int { return 0 },
 		put: func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) },
 		get: func(name string) []byte { return testkit.ReadFile(t, filepath.Join(dir, name)) },
 		names: func(inner string) []string {
@@ -86,9 +88,19 @@ func onS3(t *testing.T) *site {
 	link := proxy.HTTP(t, gate.Listener.Addr().String())
 	return &site{
 		t: t, url: bucket.URL("run"), env: bucket.EnvVia(link.URL()), links: []*proxy.Proxy{link}, refuse: refusing.Store,
-		put:     func(name string, data []byte) { bucket.Put(t, "run/"+name, data) },
-		get:     func(name string) []byte { return bucket.Get(t, "run/"+name) },
-		uploads: func(name string) int { return bucket.Uploads(t, "run/"+name) },
+		put: func(name string, data []byte) { bucket.Put(t, "run/"+name, data) },
+		get: func(name string) []byte { return bucket.Get(t, "run/"+name) },
+		parts: func(name string) (count int) {
+			uploads, err := bucket.Client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: &bucket.Name, Prefix: new("run/" + name)})
+			testkit.Must(t, err)
+			for _, upload := range uploads.Uploads {
+				// It fails for an upload that has just gone.
+				if parts, err := bucket.Client.ListParts(t.Context(), &s3.ListPartsInput{Bucket: &bucket.Name, Key: upload.Key, UploadId: upload.UploadId}); err == nil {
+					count += len(parts.Parts)
+				}
+			}
+			return count
+		},
 		names: func(dir string) (names []string) {
 			for _, key := range bucket.Keys(t) {
 				if path.Dir(key) == path.Join("run", dir) {
@@ -110,11 +122,11 @@ func onHDFS(t *testing.T) *site {
 	links, dir := cluster.Proxied(t), cluster.NewDir(t)
 	return &site{
 		t: t, url: "hdfs://" + dir, env: append(links.Env, "HADOOP_USER_NAME=trainer"), links: slices.Concat(links.Namenodes, links.Datanodes),
-		put:     func(name string, data []byte) { cluster.Put(t, path.Join(dir, name), data) },
-		get:     func(name string) []byte { return cluster.Get(t, path.Join(dir, name)) },
-		names:   func(inner string) []string { return cluster.Names(t, path.Join(dir, inner)) },
-		uploads: func(string) int { return 0 },
-		refuse:  func(refusing bool) { cluster.Mkdir(t, dir, map[bool]fs.FileMode{true: 0o755, false: 0o777}[refusing]) },
+		put:    func(name string, data []byte) { cluster.Put(t, path.Join(dir, name), data) },
+		get:    func(name string) []byte { return cluster.Get(t, path.Join(dir, name)) },
+		names:  func(inner string) []string { return cluster.Names(t, path.Join(dir, inner)) },
+		parts:  func(string) int { return 0 },
+		refuse: func(refusing bool) { cluster.Mkdir(t, dir, map[bool]fs.FileMode{true: 0o755, false: 0o777}[refusing]) },
 	}
 }
 
