@@ -1,6 +1,9 @@
 package writable_test
 
 import (
+	"errors"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +17,7 @@ import (
 func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 	t.Parallel()
 	s := onS3(t)
-	m := s.mount()
+	m := s.mount("--metrics-addr", "127.0.0.1:0")
 	dir := spoolOf(m).Dir
 	s.refuse(true)
 	for _, save := range []string{"twice=1", "twice=2", "overtaken=1", "saved=1", "dropped=1"} {
@@ -36,7 +39,15 @@ func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 	if listed := s.ndfs("push", "--list", "--spool-dir", dir).Stdout; strings.Count(listed, "\n") != 2 {
 		t.Errorf("want only twice and overtaken to be kept:\n%s", listed)
 	}
-	testkit.Must(t, log.Close())
+	var status struct {
+		Addr string `json:"metrics_addr"`
+	}
+	m.Status(&status)
+	metrics, err := http.Get("http://" + status.Addr + "/metrics")
+	testkit.Must(t, err)
+	text, err := io.ReadAll(metrics.Body)
+	testkit.Must(t, errors.Join(err, metrics.Body.Close(), log.Close()))
+	testkit.Contains(t, string(text), "ndfs_kept_files 2\n")
 	m.Unmount()
 
 	result := s.ndfs("push", "--spool-dir", dir)

@@ -43,6 +43,9 @@ func (d *daemon) serveMetrics() error {
 		}
 		return total
 	})
+	if d.spool != nil {
+		m.Gauge("kept_files", "Saves that the store did not take, which wait for ndfs push.", func() int64 { return int64(len(d.spool.Status().Kept)) })
+	}
 	server, address, err := m.Listen(d.opts.MetricsAddr)
 	if errors.Is(err, syscall.EADDRINUSE) && portOf(d.opts.MetricsAddr) == portOf(d.old.MetricsAddr) {
 		address, err = d.opts.MetricsAddr, nil // inheritMetrics listens
