@@ -92,11 +92,10 @@ func (a *answers[V]) refresh(name string) *memo.Call[V] {
 	epoch := a.store.epoch.Load()
 	return a.requests.Join(name+"\x00"+strconv.FormatInt(epoch, 10), func() (V, error) {
 		reply := answer[V]{asked: time.Now(), epoch: epoch}
-		if err := a.store.acquire(a.store.ctx, strings.ReplaceAll(name, "\x00", "/")); err != nil {
-			return reply.value, err
-		}
-		defer a.store.release()
-		reply.value, reply.err = a.ask(a.store.ctx, name)
+		reply.err = a.store.request(a.store.ctx, strings.ReplaceAll(name, "\x00", "/"), asking, func(ctx context.Context) (err error) {
+			reply.value, err = a.ask(ctx, name)
+			return err
+		})
 		if reply.err == nil || errors.Is(reply.err, fs.ErrNotExist) {
 			a.keep(name, reply)
 		}

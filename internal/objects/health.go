@@ -10,8 +10,15 @@ import (
 	"ndfs/remote/retry"
 )
 
-// outageAfter is how long a store must fail for that to count as an outage.
-const outageAfter = time.Second
+// A short timeout shortens these, since a call may spend them before it waits for bytes.
+const (
+	// outageAfter is how long a store must fail for that to count as an outage.
+	outageAfter = time.Second
+	// A store that has been silent for this long is taken to be down.
+	maxSilence = 2 * time.Second
+	// During an outage, a request gets this long to show that the store is back.
+	outageWait = 250 * time.Millisecond
+)
 
 // Stats describes the traffic with a remote store.
 type Stats struct {
@@ -41,6 +48,8 @@ func (s *Store) StoreStats() Stats {
 
 // health tracks whether a store answers, from the outcome of each request.
 type health struct {
+	timeout time.Duration
+
 	mu           sync.Mutex
 	stats        Stats
 	lastAnswer   time.Time
@@ -67,23 +76,9 @@ func (h *health) observe(event retry.Event) {
 	}
 }
 
-// failedSince reports whether requests are failing, and none was answered after t.
-func (h *health) failedSince(t time.Time) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return !h.failingSince.IsZero() && h.lastAnswer.Before(t)
-}
-
 func (h *health) down() bool {
-	return !h.failingSince.IsZero() && time.Since(h.failingSince) >= outageAfter
+	return !h.failingSince.IsZero() && time.Since(h.failingSince) >= min(outageAfter, h.timeout/2)
 }
-
-const (
-	// A store that has been silent for this long is taken to be down.
-	maxSilence = 2 * time.Second
-	// During an outage, a request gets this long to show that the store is back.
-	outageWait = 250 * time.Millisecond
-)
 
 // waitLeft returns how much longer to wait for a request that was made at asked,
 // when an older answer can be used instead.
@@ -91,12 +86,12 @@ func (h *health) waitLeft(asked time.Time) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.down() {
-		return outageWait - time.Since(asked)
+		return min(outageWait, h.timeout/16) - time.Since(asked)
 	}
 	if h.lastAnswer.After(asked) {
 		asked = h.lastAnswer
 	}
-	left := maxSilence - time.Since(asked)
+	left := min(maxSilence, h.timeout/2) - time.Since(asked)
 	if left <= 0 {
 		h.failingSince = asked
 	}

@@ -2,50 +2,38 @@ package objects
 
 import (
 	"context"
-	"fmt"
-	"time"
 
-	"ndfs/remote"
+	"ndfs/remote/retry"
 )
 
 // MaxRequests bounds the requests of all kinds that are under way to one store.
 // The cache's fetches ahead take only a part, which leaves room for the others.
 const MaxRequests = 64
 
-// acquire waits for a turn to make a request. The caller then calls release.
-func (s *Store) acquire(ctx context.Context, name string) error {
-	return s.AwaitTurn(ctx, s.requests, name)
+// request waits for a turn, and then runs do, which asks the store about a path. Both
+// end in time if the store makes no progress (see silence.go).
+func (s *Store) request(ctx context.Context, name string, kind requestKind, do func(context.Context) error) error {
+	return s.inTurn(ctx, s.requests, name, func(ctx context.Context, w *wait) error {
+		defer func() { <-s.requests }()
+		w.start(kind)
+		return do(retry.OnProgress(ctx, w.progress))
+	})
 }
 
-// AwaitTurn puts a token in turns, whose other holders may be waiting for the store.
-//
-// A wait behind requests that are failing counts as time without progress. So a
-// caller gets its error within twice the timeout, however long the line is.
+// AwaitTurn puts a token in turns, whose other holders may be waiting for the store. For
+// as long as they are, the wait counts towards the timeout of the path's next requests.
 func (s *Store) AwaitTurn(ctx context.Context, turns chan struct{}, name string) error {
-	select {
-	case turns <- struct{}{}:
-		return nil
-	default:
-	}
-	patience := max(s.opts.Timeout*7/8, time.Millisecond)
-	for began := time.Now(); ; {
-		since := time.Now()
+	return s.inTurn(ctx, turns, name, func(context.Context, *wait) error { return nil })
+}
+
+func (s *Store) inTurn(ctx context.Context, turns chan struct{}, name string, do func(context.Context, *wait) error) error {
+	ctx, w := s.waits.begin(ctx, name)
+	if ctx.Err() == nil {
 		select {
 		case turns <- struct{}{}:
-			if time.Since(began) < patience/2 || !s.health.failedSince(time.Now().Add(-patience/2)) {
-				return nil
-			}
-			// The holder before has given up, and this one would take as long again.
-			<-turns
+			return w.end(ctx, do(ctx, w))
 		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(patience):
-			if !s.health.failedSince(since) {
-				continue
-			}
 		}
-		return fmt.Errorf("%s: %w: no request has had an answer for %v", s.URL(name), remote.ErrUnavailable, patience/2)
 	}
+	return w.end(ctx, ctx.Err())
 }
-
-func (s *Store) release() { <-s.requests }

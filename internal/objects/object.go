@@ -106,15 +106,14 @@ func (s *Store) fetcher(file remote.Info) cache.Fetch {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
-		if err := s.acquire(ctx, file.Path); err != nil {
+		err := s.request(ctx, file.Path, reading, func(ctx context.Context) error {
+			body, err := s.store.Read(ctx, file, off, n)
+			if err == nil {
+				defer body.Close()
+				_, err = io.Copy(w, body)
+			}
 			return err
-		}
-		defer s.release()
-		body, err := s.store.Read(ctx, file, off, n)
-		if err == nil {
-			defer body.Close()
-			_, err = io.Copy(w, body)
-		}
+		})
 		if errors.Is(err, remote.ErrChanged) {
 			s.Invalidate()
 		}

@@ -51,6 +51,7 @@ type Store struct {
 
 	// requests has a token for each request under way.
 	requests chan struct{}
+	waits    *waits
 	health   health
 	stats    *answers[remote.Info]
 	listings *answers[[]remote.Info]
@@ -69,6 +70,8 @@ var errClosed = errors.New("shutting down")
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
 	s := &Store{store: store, bare: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
 	s.edits = memo.NewLRU[int64](maxEdits)
+	s.waits = newWaits(opts.Timeout, store.URL)
+	s.health.timeout = s.waits.timeout
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if disk, ok := store.(localStore); ok {
 		s.disk, s.sources = disk, newPool(localIdleTime)

@@ -71,6 +71,7 @@ func (r *reader) receive(p []byte) int {
 		r.off += int64(n)
 		r.attempt.bytes += int64(n)
 		r.call.resetBackoff()
+		noteProgress(r.ctx)
 	}
 	switch {
 	case r.off == r.end:

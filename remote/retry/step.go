@@ -74,12 +74,17 @@ func step(ctx context.Context, once bool, request func(context.Context) error) e
 	if once {
 		c.once, c.stallTimeout = true, outer.opts.Timeout
 	}
-	return c.run(ctx, request)
+	err := c.run(ctx, request)
+	if err == nil {
+		noteProgress(ctx)
+	}
+	return err
 }
 
 // Progress tells the wrapper that a long request is still moving bytes.
 func Progress(ctx context.Context) {
 	if s, ok := ctx.Value(scopeKey{}).(scope); ok && s.attempt != nil {
 		s.attempt.progress()
+		noteProgress(ctx)
 	}
 }
