@@ -80,6 +80,8 @@ func sourceName(source int) string {
 	switch source {
 	case wholeStore:
 		return "the root"
+	case savedFile:
+		return "a saved file"
 	case plainMatrix.source:
 		return plainFile
 	}
@@ -92,16 +94,16 @@ func sourceFile(ctx context.Context, source, generation int) ([]byte, error) {
 		return plainMatrix.bytes(generation), nil
 	}
 	name := containers[source]
-	data, err := container(ctx, path.Ext(name)[1:], source, generation)
+	data, err := container(ctx, path.Ext(name)[1:], source, matrices, generation)
 	if err == nil && strings.HasPrefix(name, "deflated") {
 		return deflate(data)
 	}
 	return data, err
 }
 
-func container(ctx context.Context, ext string, source, generation int) ([]byte, error) {
+func container(ctx context.Context, ext string, source, count, generation int) ([]byte, error) {
 	contents := export.Contents{Named: true}
-	for index := range matrices {
+	for index := range count {
 		contents.Tensors = append(contents.Tensors, matrix{source, index}.tensor(generation))
 	}
 	file, err := export.Plan(ext, contents)

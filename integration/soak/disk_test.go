@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -13,11 +14,11 @@ import (
 	"ndfs/internal/testkit"
 )
 
-// disk holds a cache. It is a small ext4 whose image lies in a tmpfs, so that it can
+// disk holds a cache or a spool. It is a small ext4 whose image lies in a tmpfs, so that it can
 // run out of room in two ways: openly, or like a thin volume that loses writes.
 type disk struct {
 	t *testing.T
-	// dir is the cache. It lies in root, and the image of that in backing.
+	// dir is the cache or the spool. It lies in root, and the image of that in backing.
 	dir, root, backing string
 }
 
@@ -36,14 +37,16 @@ func canMakeDisks(t *testing.T) (can bool) {
 // soundDisk is an ordinary folder, which can be neither filled nor broken.
 func soundDisk(t *testing.T) *disk { return &disk{t: t, dir: filepath.Join(t.TempDir(), "cache")} }
 
-func smallDisk(t *testing.T) *disk {
+func smallDisk(t *testing.T) *disk { return diskOf(t, 3*cacheBytes/mib) }
+
+func diskOf(t *testing.T, sizeMiB int) *disk {
 	d := &disk{t: t, root: t.TempDir(), backing: t.TempDir()}
 	d.dir = filepath.Join(d.root, "cache")
-	testkit.Must(t, unix.Mount("tmpfs", d.backing, "tmpfs", 0, "size=48m"))
+	testkit.Must(t, unix.Mount("tmpfs", d.backing, "tmpfs", 0, fmt.Sprintf("size=%dm", sizeMiB)))
 	t.Cleanup(d.remove)
 	image := filepath.Join(d.backing, "image")
 	testkit.Output(t, testkit.Command(t, "/usr/sbin/mkfs.ext4", "-q", "-b", "4096", "-N", "2048", "-m", "0", "-J", "size=4",
-		"-E", "nodiscard,lazy_journal_init=0,lazy_itable_init=0", image, "48M"))
+		"-E", "nodiscard,lazy_journal_init=0,lazy_itable_init=0", image, fmt.Sprintf("%dM", sizeMiB)))
 	// With dioread_lock, a write that was lost reads as zeros, and not as an error.
 	testkit.Output(t, testkit.Command(t, "mount", "-o", "loop,dioread_lock,errors=remount-ro", image, d.root))
 	return d

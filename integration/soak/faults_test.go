@@ -25,13 +25,18 @@ const stuckFor = 2*storeTimeout + 2*time.Second
 
 // What is counted, beside the outcomes of jobs.
 const (
-	replacedSources = "replaced sources"
-	replacedDaemons = "replaced daemons"
-	killedReaders   = "killed readers"
-	killedSharers   = "killed sharers of the cache"
-	outages         = "outages"
-	fullDisks       = "full disks"
-	failedDisks     = "failed disks"
+	replacedSources  = "replaced sources"
+	replacedDaemons  = "replaced daemons"
+	killedReaders    = "killed readers"
+	killedSharers    = "killed sharers of the cache"
+	killedWriters    = "killed writers"
+	replacedWritable = "replaced writable daemons"
+	largeSaves       = "large saves"
+	pushes           = "pushes"
+	fullSpools       = "full spools"
+	outages          = "outages"
+	fullDisks        = "full disks"
+	failedDisks      = "failed disks"
 )
 
 func (s *site) keepReplacing(ctx context.Context) {
@@ -46,10 +51,10 @@ func calm(turn int) time.Duration {
 	return 4*time.Second + rand.N(time.Second+time.Duration(min(turn*turn, 16))*3*time.Second)
 }
 
-// keepBreaking takes turns with faults that readers must not notice, and outages.
+// keepBreaking takes turns with faults that nobody must notice, and outages.
 func (s *site) keepBreaking(ctx context.Context) {
 	const middle = 100 << 10
-	flaky := proxy.Faults{Latency: 5 * time.Millisecond, RefuseEvery: 11, CutEvery: 7, Middle: middle, Only: proxy.IsObjectRead}
+	flaky := proxy.Faults{Latency: 5 * time.Millisecond, RefuseEvery: 11, CutEvery: 7, LoseEvery: 13, Middle: middle, Only: isReadOrChange}
 	stalling := proxy.Faults{StallBody: true, Middle: middle, Only: proxy.IsObjectRead}
 	kinds := []func(context.Context){s.goSilent, s.goDown}
 	if s.metadata == nil {
@@ -68,6 +73,11 @@ func (s *site) keepBreaking(ctx context.Context) {
 	}
 }
 
+// isReadOrChange spares the start of an upload, for the reason that wasKnown gives.
+func isReadOrChange(r *http.Request) bool {
+	return proxy.IsObjectRead(r) || r.Method != http.MethodGet && !r.URL.Query().Has("uploads")
+}
+
 func (s *site) set(faults proxy.Faults) {
 	for _, link := range s.data {
 		link.Set(faults)
@@ -75,6 +85,7 @@ func (s *site) set(faults proxy.Faults) {
 }
 
 func (s *site) inject(ctx context.Context, faults proxy.Faults, length time.Duration) {
+	s.judge.record("the proxies inject %+v", faults)
 	s.set(faults)
 	pause(ctx, length)
 	s.set(proxy.Faults{})
@@ -88,6 +99,8 @@ func (s *site) outage(ctx context.Context, target int, inject func()) {
 		source = rand.N(sources)
 	}
 	s.judge.outage(target, func() {
+		s.judge.record("an outage of %s begins", sourceName(target))
+		defer s.judge.record("the outage is over")
 		s.set(proxy.Faults{StallReply: true, Only: func(r *http.Request) bool { return proxy.IsObjectRead(r) && isFor(r, source) }})
 		s.replace(source)
 		pause(ctx, s.judge.maxAge)
@@ -122,6 +135,7 @@ func (s *site) loseOneFile(ctx context.Context) {
 
 func (s *site) keepFillingDisk(ctx context.Context) {
 	for turn := 0; pause(ctx, 2*calm(turn)); turn++ {
+		s.judge.record("the cache's disk fills")
 		s.cache().fill(ctx, 5*time.Second)
 		s.judge.count(fullDisks)
 	}
@@ -133,6 +147,7 @@ func (s *site) keepReplacingDaemon(ctx context.Context) {
 	for turn := 0; pause(ctx, calm(turn/2)); turn++ {
 		cache := s.cache()
 		if turn%2 == 1 {
+			s.judge.record("the cache's disk fails")
 			if cache.fail(ctx, 8*time.Second) {
 				s.judge.count(failedDisks)
 			}
@@ -147,7 +162,7 @@ func (s *site) keepReplacingDaemon(ctx context.Context) {
 			s.handovers = append(s.handovers, time.Since(began).Round(time.Millisecond))
 		}()
 		s.judge.count(replacedDaemons)
-		old.Wait() // it ends by itself, when the readers have closed its files
+		s.awaitEnd(old)
 		if oldCache != cache {
 			oldCache.remove()
 		}
@@ -169,13 +184,9 @@ func (s *site) share(ctx context.Context) error {
 	f.path = s.url + "/" + containers[f.source] + "/" + f.name() + ".raw"
 	cmd := exec.Command(testkit.Binary(), append([]string{"cat", f.path}, cacheFlags(s.cache())...)...)
 	var stderr strings.Builder
-	cmd.Env, cmd.Stderr = append(os.Environ(), s.env...), &stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	stdout, err := cmd.StdoutPipe()
+	cmd.Env = append(os.Environ(), s.env...)
 	job := report{Call: "cat", Source: f.source, Began: now(), Outcome: right}
-	if err == nil {
-		err = cmd.Start()
-	}
+	stdout, err := launch(cmd, &stderr)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,18 +32,28 @@ const (
 	// Neither a fault in a mapping nor a command's exit status says which of the two it was.
 	busError      = "SIGBUS"
 	commandFailed = "exit 1"
+	// These two are a writer's. It abandons a save by itself.
+	noSpace   = "ENOSPC"
+	abandoned = "abandoned"
 )
 
 var errHang = errors.New("a hang")
 
-// wholeStore stands for a source in a call or an outage that is not about one file.
-const wholeStore = -1
+const (
+	// wholeStore stands for a source in a call or an outage that is not about one file.
+	wholeStore = -1
+	// savedFile stands for one in a writer's call.
+	savedFile = -2
+)
+
+// clock is how times are shown. The daemons' logs are in UTC too.
+const clock = "15:04:05.000"
 
 // recovery is how long after an outage a call may still meet it: a retry may be
 // asleep, and its failure is then remembered for a moment.
 const recovery = 2 * time.Second
 
-// report is what a reader says before each call that may wait, and after each job.
+// report is what a reader or a writer says before each call that may wait, and after each job.
 type report struct {
 	// Call names the call, which is about Source. It is empty while the reader rests.
 	Call   string
@@ -52,9 +63,14 @@ type report struct {
 	// Outcome is set at the end of a job.
 	Outcome string
 	Error   string
-	// Generation is the one that the job has read, or 0 if it has not seen any.
+	// Generation is the one that the job writes or has read, or 0 if it has not seen any.
 	Generation int
 	Checked    int
+	// Digest is set once a writer may have published the file, and Saved once it is told that it has.
+	Digest string
+	Saved  bool
+	// Failed names the call that gave a writer its Outcome.
+	Failed string
 }
 
 // event is something that was done to a source, or to the whole store.
@@ -63,8 +79,8 @@ type event struct {
 	start, end instant
 }
 
-// judge holds the readers of one mount to docs/promises.md. It is told of all that
-// may excuse an error: replaced sources and outages. Nothing else does.
+// judge holds the readers and writers of one site to docs/promises.md. It is told of all
+// that may excuse an error: replaced sources, outages and full spools. Nothing else does.
 type judge struct {
 	// maxWait bounds each call.
 	maxWait time.Duration
@@ -75,10 +91,11 @@ type judge struct {
 
 	mu sync.Mutex
 	// writes has the writing of each generation of each source, from the first.
-	writes  map[int][]*event
-	outages []*event
-	counts  map[string]int
-	checked int64
+	writes              map[int][]*event
+	outages, fullSpools []*event
+	records             []string
+	counts              map[string]int
+	checked             int64
 	// longestCall describes the call that took longest.
 	longest     time.Duration
 	longestCall string
@@ -103,6 +120,7 @@ func (j *judge) replacement(source int, write func()) {
 	e := &event{source, now(), math.MaxInt64}
 	j.locked(func() { j.writes[source] = append(j.writes[source], e) })
 	write()
+	j.record("replaced %s in %v", sourceName(source), now()-e.start)
 	j.locked(func() { e.end = now() })
 }
 
@@ -119,7 +137,28 @@ func (j *judge) outage(source int, inject func()) {
 	j.locked(func() { e.end = now() + recovery })
 }
 
+// fullSpool runs fill, which leaves the spool no room until it returns.
+func (j *judge) fullSpool(fill func()) {
+	e := &event{savedFile, now(), math.MaxInt64}
+	j.locked(func() { j.fullSpools = append(j.fullSpools, e) })
+	j.record("the spool fills")
+	fill()
+	j.record("the spool has room")
+	j.locked(func() { e.end = now() })
+}
+
 func (j *judge) count(what string) { j.locked(func() { j.counts[what]++ }) }
+
+// record adds a line to the history, which is for whoever traces a failure.
+func (j *judge) record(format string, args ...any) {
+	line := time.Now().UTC().Format(clock) + " " + fmt.Sprintf(format, args...) + "\n"
+	j.locked(func() { j.records = append(j.records, line) })
+}
+
+func (j *judge) history() (text string) {
+	j.locked(func() { text = strings.Join(j.records, "") })
+	return text
+}
 
 // totals returns what was counted, the bytes found right, and the longest call.
 func (j *judge) totals() (counts map[string]int, checked int64, longestCall string) {
@@ -158,9 +197,7 @@ func (j *judge) finished(job report) error {
 		oldest = job.Generation
 	}
 	replaced := !j.exact && oldest < newest
-	unreachable := slices.ContainsFunc(j.outages, func(e *event) bool {
-		return (e.source == wholeStore || e.source == job.Source) && e.start <= job.At && job.Called <= e.end
-	})
+	unreachable := met(j.outages, job)
 	allowed := map[string]bool{
 		right: true, stale: replaced, failed: unreachable,
 		busError: replaced || unreachable, commandFailed: replaced || unreachable,
@@ -169,6 +206,37 @@ func (j *judge) finished(job report) error {
 		return fmt.Errorf("an unexplained %s from %s, after %v: %s", job.Outcome, sourceName(job.Source), job.At-job.Called, job.Error)
 	}
 	return nil
+}
+
+// met reports whether one of the events struck a job's file during its latest call.
+func met(events []*event, job report) bool {
+	return slices.ContainsFunc(events, func(e *event) bool {
+		return (e.source == wholeStore || e.source == job.Source) && e.start <= job.At && job.Called <= e.end
+	})
+}
+
+// saved judges the outcome of a writer's job.
+func (j *judge) saved(job report) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.checked += int64(job.Checked)
+	allowed := map[string]bool{right: true, abandoned: true, failed: met(j.outages, job), noSpace: met(j.fullSpools, job)}
+	if !allowed[job.Outcome] {
+		return fmt.Errorf("an unexplained %s from %s, after %v: %s", job.Outcome, job.Failed, job.At-job.Called, job.Error)
+	}
+	return nil
+}
+
+func (j *judge) wasSpoolFull(job report) (full bool) {
+	j.locked(func() { full = met(j.fullSpools, job) })
+	return full
+}
+
+// wasKnown reports whether a daemon can have learnt an upload's id. If the reply that gives
+// it is lost in an outage, the upload stays empty, and nothing tells it from someone else's.
+func (j *judge) wasKnown(u upload) (known bool) {
+	j.locked(func() { known = !u.empty || !met(j.outages, report{Source: savedFile, Called: u.began, At: u.began}) })
+	return known
 }
 
 // generations returns the range of those that a job may have opened.

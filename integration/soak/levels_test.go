@@ -82,18 +82,22 @@ func (l *levels) verdict(t testing.TB, name string, length time.Duration) (err e
 		medians := quarters(l.samples[i])
 		t.Logf("%s: %s: the median of each quarter is %.0f, the last against the second %.2f, and the peak %.0f",
 			name, g.name, medians, medians[3]/medians[1], slices.Max(l.samples[i]))
-		err = errors.Join(err, g.levelsOff(medians, length))
+		if leak := g.levelsOff(medians, length); leak != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, leak))
+		}
 	}
 	return err
 }
 
-// watchLevels needs a daemon that lasts as long as the soak.
+// watchLevels needs daemons that last as long as the soak.
 func (s *site) watchLevels(ctx context.Context) {
-	began, l := time.Now(), newLevels(gauges...)
+	began, reading, writing := time.Now(), newLevels(gauges...), newLevels(gauges...)
 	for pause(ctx, 500*time.Millisecond) {
-		l.sample(s.t, s.daemon())
+		reading.sample(s.t, s.daemon())
+		writing.sample(s.t, s.writable())
 	}
-	if err := l.verdict(s.t, s.name, time.Since(began)); err != nil {
+	length := time.Since(began)
+	if err := errors.Join(reading.verdict(s.t, s.name, length), writing.verdict(s.t, s.name+", writable", length)); err != nil {
 		s.fail(err)
 	}
 }

@@ -1,10 +1,14 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -25,7 +29,7 @@ func caught(t *testing.T, verdict error, phrase string) {
 func readUntilCaught(s *site, kind string) error {
 	life, end := context.WithTimeout(s.t.Context(), time.Minute)
 	defer end()
-	return reader{s, kind}.run(life)
+	return s.run(life, reader{s, kind})
 }
 
 func TestAPlantedHangIsCaught(t *testing.T) {
@@ -52,7 +56,7 @@ func TestTheEndOfALifeHidesNoHang(t *testing.T) {
 		reports <- report{Call: "read", At: now()}
 		time.AfterFunc(s.judge.maxWait/2, end)
 	}()
-	caught(t, reader{s, "read"}.follow(life, reports), "a hang")
+	caught(t, s.follow(life, reader{s, "read"}, reports), "a hang")
 }
 
 func TestPlantedBytesAreCaught(t *testing.T) {
@@ -155,5 +159,113 @@ func TestOnlyItsOwnCauseExcusesAnError(t *testing.T) {
 	caught(t, j.finished(report{Outcome: stale, Generation: 1, Began: 9 * s, At: 12 * s}), "an unexplained ESTALE")
 	if err := j.waited(report{Call: "read"}, 2*storeTimeout+1); !errors.Is(err, errHang) {
 		t.Errorf("a call of over twice the timeout gives %v", err)
+	}
+}
+
+// plantedWriter saves into a plain folder, which its judge takes for a writable mount.
+func plantedWriter(t *testing.T, kind string, folder func(*site) string) error {
+	s := localSite(t)
+	s.judge = newJudge(true)
+	s.saves = &saves{}
+	w := s.newWriter(kind)
+	w.generation = abandonedSave - 1
+	dir := folder(s)
+	testkit.Must(t, os.MkdirAll(filepath.Join(dir, kind), 0o755))
+	s.saves.mounted.Store(&testkit.Mounted{Dir: dir})
+	life, end := context.WithTimeout(t.Context(), time.Minute)
+	defer end()
+	return errors.Join(s.run(life, w), w.checkStore())
+}
+
+func TestPlantedSavesAreCaught(t *testing.T) {
+	t.Parallel()
+	// An ordinary file system leaves half a file when its writer gives up.
+	verdict := plantedWriter(t, inPlace, func(s *site) string { return filepath.Join(s.url, savesDir) })
+	caught(t, verdict, "the close of half a container succeeded")
+	caught(t, verdict, "a broken save")
+	// Each close succeeds, but the store never gets the file.
+	caught(t, plantedWriter(t, appending, func(*site) string { return t.TempDir() }), "a lost save: the store has generation 1; want 3")
+}
+
+func TestPlantedLeftoversAreCaught(t *testing.T) {
+	t.Parallel()
+	s := s3Site(t).mount(soundDisk(t)).mountWritable(soundDisk(t))
+	w := s.saves.writers[slices.Index(writerKinds, byRename)]
+	if left := s.leftovers(); len(left) > 0 {
+		t.Fatalf("%q are left before any save", left)
+	}
+	s.put(w.inStore(tempName(2)), []byte("half"))
+	caught(t, w.checkStore(), "the store has 2.tmp")
+	testkit.WriteFile(t, filepath.Join(s.saves.spool.dir, "stray"), nil)
+	// A large file goes up while it is open. The daemon's death then leaves its upload.
+	target := w.inStore(targets[byRename])
+	file, err := os.Create(s.writable().Path(byRename, targets[byRename]))
+	testkit.Must(t, err)
+	defer file.Close()
+	_, err = file.Write(make([]byte, 40*mib))
+	testkit.Must(t, err)
+	testkit.Eventually(t, "an upload", func() bool { return len(s.uploads(target)) > 0 })
+	s.writable().Kill()
+	testkit.Contains(t, fmt.Sprint(s.leftovers()), "stray", tempName(2), "an upload of "+target)
+}
+
+func TestAStoreMayHoldOnlyWhatWasFinished(t *testing.T) {
+	// Generation 2 was saved, 3 was never closed, and the closes of 4 and 5 failed.
+	for held, phrase := range map[string]string{
+		"2": "", "4": "", "2 5": "", "1": "a lost save", "3": "a broken save", "5 4": "a lost save",
+	} {
+		l := newLedger(inPlace)
+		for _, generation := range []int{1, 2, 4, 5} {
+			l.note(report{Generation: generation, Digest: digestOf(fmt.Append(nil, generation)), Saved: generation <= 2})
+		}
+		checkEach(t, l, bytes.Fields([]byte(held)), phrase)
+	}
+	log := func(generations ...int) (lines []byte) {
+		for _, generation := range generations {
+			lines = append(lines, logLines(generation)...)
+		}
+		return lines
+	}
+	for _, c := range []struct {
+		held   [][]byte
+		phrase string
+	}{
+		{[][]byte{log(1, 2), log(1, 2, 5)}, ""},
+		{[][]byte{log(1)}, "a lost save"},
+		{[][]byte{log(1, 2, 4), log(1, 2, 5)}, "a lost save"},
+		{[][]byte{log(1, 2, 3)}, "a broken save"},
+		{[][]byte{log(1, 2, 4, 4)}, "a broken save"},
+		{[][]byte{append(log(1, 2), logLines(4)[:20]...)}, "a broken save"},
+	} {
+		l := newLedger(appending)
+		for _, generation := range []int{1, 2, 4, 5} {
+			l.note(report{Generation: generation, Digest: digestOf(logLines(generation)), Saved: generation <= 2})
+		}
+		checkEach(t, l, c.held, c.phrase)
+	}
+}
+
+// checkEach wants no verdict if the phrase is empty.
+func checkEach(t *testing.T, l *ledger, held [][]byte, phrase string) {
+	t.Helper()
+	var verdict error
+	for _, data := range held {
+		verdict = errors.Join(verdict, l.check(data))
+	}
+	if (verdict == nil) != (phrase == "") || !strings.Contains(fmt.Sprint(verdict), phrase) {
+		t.Errorf("%q gives %v; want %q", held, verdict, phrase)
+	}
+}
+
+func TestOnlyItsOwnCauseExcusesAFailedSave(t *testing.T) {
+	const s = time.Second
+	j := newJudge(false)
+	j.outages, j.fullSpools = []*event{{0, 10 * s, 20 * s}, {wholeStore, 30 * s, 40 * s}}, []*event{{savedFile, 50 * s, 60 * s}}
+	for at, excused := range map[instant]string{5 * s: "", 15 * s: "", 35 * s: failed, 55 * s: noSpace, 61 * s: ""} {
+		for _, outcome := range []string{failed, noSpace, stale} {
+			if err := j.saved(report{Outcome: outcome, Source: savedFile, Called: at, At: at}); (err == nil) != (outcome == excused) {
+				t.Errorf("%s at %v: %v", outcome, at, err)
+			}
+		}
 	}
 }

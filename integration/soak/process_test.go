@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -17,62 +18,89 @@ import (
 )
 
 const (
-	// readerVariable makes this binary a reader.
+	// These make this binary a reader or a writer, of the kind that they name.
+	writerVariable = "NDFS_SOAK_WRITER"
 	readerVariable = "NDFS_SOAK_READER"
 	python         = "python"
 
-	// restLimit bounds the silence of a reader that is in no call, as when it starts.
+	// restLimit bounds the silence of a process that is in no call, as when it starts.
 	restLimit = time.Minute
-	// killLimit bounds the death of a killed reader. It is less than the store's
-	// timeout, which would free a reader that cannot be killed.
+	// killLimit bounds the death of a killed process. It is less than the store's
+	// timeout, which would free one that cannot be killed.
 	killLimit = storeTimeout * 4 / 5
 )
 
 var kinds = []string{"read", "mmap", "view", python, "list", "export", "plain"}
 
-// reader is a place for one process after another.
+// role is a reader or a writer.
+type role interface {
+	// start starts a process, and returns its reports.
+	start(stderr io.Writer) (*exec.Cmd, io.Reader, error)
+	// hear is given each report, even after the kill. conclude judges one that ends a job.
+	hear(report)
+	conclude(report) error
+}
+
+// reader is a place for one reading process after another.
 type reader struct {
 	*site
 	kind string
 }
 
 func (r reader) keepRunning(ctx context.Context) {
-	for ctx.Err() == nil {
-		life, end := context.WithTimeout(ctx, rand.N(time.Minute))
-		err := r.run(life)
-		end()
-		if err != nil {
-			r.fail(fmt.Errorf("%s: %w", r.kind, err))
-			if errors.Is(err, errHang) {
-				// The daemon logs its goroutines as it ends, which also frees the other readers.
-				_ = syscall.Kill(r.daemon().Pid, syscall.SIGQUIT)
-			}
-			return
-		}
-		r.judge.count(killedReaders)
-	}
+	r.keep(ctx, r.kind, time.Minute, func(life context.Context) error {
+		defer r.judge.count(killedReaders)
+		return r.run(life, r)
+	})
 }
 
-func (r reader) command() *exec.Cmd {
+func (r reader) start(stderr io.Writer) (*exec.Cmd, io.Reader, error) {
 	mount := r.daemon().Dir
 	cmd := exec.Command(os.Args[0], mount)
 	if r.kind == python {
 		cmd = exec.Command(testkit.Tool(r.t, "conda/bin/python"), append([]string{"-B", "testdata/client.py", mount}, containers[:]...)...)
 	}
 	cmd.Env = append(os.Environ(), readerVariable+"="+r.kind, "PYTHONPATH="+filepath.Join(testkit.Root(), "python"), "OPENBLAS_NUM_THREADS=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
+	stdout, err := launch(cmd, stderr)
+	return cmd, stdout, err
 }
 
-// run has one process judged, and kills it when its life ends.
-func (r reader) run(life context.Context) error {
-	cmd := r.command()
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
+func (reader) hear(report) {}
+
+func (r reader) conclude(job report) error {
+	if job.Outcome == right {
+		r.judge.count(r.kind)
+	} else {
+		r.judge.count(job.Outcome)
+	}
+	return r.judge.finished(job)
+}
+
+func launch(cmd *exec.Cmd, stderr io.Writer) (io.Reader, error) {
+	cmd.Stderr, cmd.SysProcAttr = stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stdout, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
+	return stdout, err
+}
+
+// keep runs one life after another, until the soak ends or one fails.
+func (s *site) keep(ctx context.Context, kind string, longest time.Duration, live func(life context.Context) error) {
+	for ctx.Err() == nil {
+		life, end := context.WithTimeout(ctx, rand.N(longest))
+		err := live(life)
+		if end(); err != nil {
+			s.fail(fmt.Errorf("%s: %w", kind, err))
+			return
+		}
+	}
+}
+
+// run has one process judged, and kills it when its life ends.
+func (s *site) run(life context.Context, r role) error {
+	var stderr strings.Builder
+	cmd, stdout, err := r.start(&stderr)
 	if err != nil {
 		return err
 	}
@@ -84,11 +112,12 @@ func (r reader) run(life context.Context) error {
 			if lines.Decode(&next) != nil {
 				break
 			}
+			r.hear(next)
 			reports <- next
 		}
 		_ = cmd.Wait() // how it ended is looked at below
 	}()
-	verdict := r.follow(life, reports)
+	verdict := s.follow(life, r, reports)
 	_ = cmd.Process.Kill()
 	for deadline, open := time.After(killLimit), true; open; {
 		select {
@@ -107,45 +136,38 @@ func (r reader) run(life context.Context) error {
 // follow passes reports to the judge until the process is to be killed, or has ended.
 //
 // A kill must not hide a hang. So the end of a life never cuts short a call that is
-// under way: the kill comes in the first moments of a later one.
-func (r reader) follow(life context.Context, reports <-chan report) error {
+// under way: the kill comes in the first moments of one of the next few.
+func (s *site) follow(life context.Context, r role, reports <-chan report) error {
 	var kill <-chan time.Time
-	for last := (report{At: now()}); ; {
+	for last, spared := (report{At: now()}), rand.N(8); ; {
 		limit := restLimit
 		if last.Call != "" {
-			limit = r.judge.maxWait
+			limit = s.judge.maxWait
 		}
 		select {
 		case <-kill:
 			return nil
 		case <-time.After(limit):
 			if last.Call == "" {
-				return fmt.Errorf("the reader has been silent for %v", limit)
+				return fmt.Errorf("the process has been silent for %v", limit)
 			}
-			return r.judge.waited(last, now()-last.At)
+			return s.judge.waited(last, now()-last.At)
 		case next, open := <-reports:
 			if !open {
 				return nil
 			}
-			if err := errors.Join(r.judge.waited(last, next.At-last.At), r.conclude(next)); err != nil {
+			err := s.judge.waited(last, next.At-last.At)
+			if err == nil && next.Outcome != "" {
+				err = r.conclude(next)
+			}
+			if err != nil {
 				return err
 			}
 			if last = next; kill == nil && life.Err() != nil {
-				kill = time.After(rand.N(50 * time.Millisecond))
+				if spared--; spared < 0 || next.Outcome != "" {
+					kill = time.After(rand.N(50 * time.Millisecond))
+				}
 			}
 		}
 	}
-}
-
-// conclude judges and counts a job, if the report ends one.
-func (r reader) conclude(job report) error {
-	switch job.Outcome {
-	case "":
-		return nil
-	case right:
-		r.judge.count(r.kind)
-	default:
-		r.judge.count(job.Outcome)
-	}
-	return r.judge.finished(job)
 }

@@ -6,12 +6,16 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/hadoop"
@@ -27,7 +31,7 @@ const (
 	storeTimeout = 5 * time.Second
 )
 
-// site is one store's sources, their mount, and the judge of its readers.
+// site is one store's sources, their mount, a writable mount, and the judge of both.
 type site struct {
 	t      *testing.T
 	name   string
@@ -37,6 +41,10 @@ type site struct {
 	url string
 	env []string
 	put func(name string, data []byte)
+	// These use the store's own client, past the proxies. Only S3 has uploads.
+	get     func(name string) []byte
+	names   func(dir string) []string
+	uploads func(name string) []upload
 	// data carries the files' bytes, and metadata whatever else the store says.
 	data, metadata []*proxy.Proxy
 	// reachable is held during an outage, and by whoever cannot bear one.
@@ -44,16 +52,23 @@ type site struct {
 	// writing is held while a source is replaced.
 	writing sync.Mutex
 
-	// upgraded is set if the daemon is replaced now and then, so that its levels mean nothing.
+	// upgraded is set if the daemons are replaced now and then, so that their levels mean nothing.
 	upgraded  bool
 	handovers []time.Duration
 	mounted   atomic.Pointer[testkit.Mounted]
 	disk      atomic.Pointer[disk]
+	saves     *saves
+	daemons   daemons
 }
 
 func localSite(t *testing.T) *site {
 	dir := t.TempDir()
-	return &site{t: t, name: "local", url: dir, put: func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) }}
+	return &site{
+		t: t, name: "local", url: dir,
+		put:   func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) },
+		get:   func(name string) []byte { return testkit.ReadFile(t, filepath.Join(dir, name)) },
+		names: func(name string) []string { return testkit.Names(t, filepath.Join(dir, name)) },
+	}
 }
 
 func s3Site(t *testing.T) *site {
@@ -61,8 +76,35 @@ func s3Site(t *testing.T) *site {
 	link := proxy.HTTP(t, bucket.Addr)
 	return &site{
 		t: t, name: "s3", url: bucket.URL("soak"), env: bucket.EnvVia(link.URL()), data: []*proxy.Proxy{link},
-		put: func(name string, data []byte) { bucket.Put(t, "soak/"+name, data) },
+		put:     func(name string, data []byte) { bucket.Put(t, "soak/"+name, data) },
+		get:     func(name string) []byte { return bucket.Get(t, "soak/"+name) },
+		uploads: func(name string) []upload { return uploadsOf(t, bucket, "soak/"+name) },
+		names: func(dir string) (names []string) {
+			for _, key := range bucket.Keys(t) {
+				if name, ok := strings.CutPrefix(key, "soak/"+dir+"/"); ok {
+					names = append(names, name)
+				}
+			}
+			return names
+		},
 	}
+}
+
+// upload is an unfinished one in S3.
+type upload struct {
+	began instant
+	empty bool
+}
+
+func uploadsOf(t *testing.T, bucket *minio.Bucket, key string) (uploads []upload) {
+	listed, err := bucket.Client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: &bucket.Name, Prefix: &key})
+	testkit.Must(t, err)
+	for _, u := range listed.Uploads {
+		// This fails for one that is just being removed.
+		parts, err := bucket.Client.ListParts(t.Context(), &s3.ListPartsInput{Bucket: &bucket.Name, Key: u.Key, UploadId: u.UploadId})
+		uploads = append(uploads, upload{now() - time.Since(*u.Initiated), err == nil && len(parts.Parts) == 0})
+	}
+	return uploads
 }
 
 func upgradedSite(t *testing.T) *site {
@@ -75,6 +117,11 @@ func hdfsSite(t *testing.T) *site {
 	cluster := hadoop.Shared(t)
 	dir, links := cluster.NewDir(t), cluster.Proxied(t)
 	s := &site{t: t, name: "hdfs", url: "hdfs://" + dir, env: links.Env, data: links.Datanodes, metadata: links.Namenodes}
+	for _, kind := range writerKinds {
+		cluster.Mkdir(t, path.Join(dir, savesDir, kind), 0o777)
+	}
+	s.get = func(name string) []byte { return cluster.Get(t, dir+"/"+name) }
+	s.names = func(name string) []string { return cluster.Names(t, dir+"/"+name) }
 	// The cluster's own Put would show a file before it is whole.
 	server.Setenv(t, cluster.Env())
 	store, err := hdfs.New(cluster.Authority)
@@ -104,7 +151,7 @@ func cacheFlags(cache *disk) []string {
 }
 
 func (s *site) use(daemon *testkit.Mounted, cache *disk) {
-	s.mounted.Store(daemon)
+	s.mounted.Store(s.started(daemon))
 	s.disk.Store(cache)
 }
 
@@ -118,18 +165,6 @@ func (s *site) replace(source int) {
 	data, err := sourceFile(context.Background(), source, s.judge.latest(source)+1)
 	testkit.Must(s.t, err)
 	s.judge.replacement(source, func() { s.put(sourceName(source), data) })
-}
-
-func (s *site) fail(err error) {
-	s.failed.Store(true)
-	s.t.Errorf("%s: %s: %v", time.Now().Format("15:04:05.000"), s.name, err)
-}
-
-// showLog gives the end of the daemon's log, if the site has failed.
-func (s *site) showLog() {
-	if log := s.daemon().Log(); s.failed.Load() {
-		s.t.Logf("%s: the daemon's log ends:\n%s", s.name, log[max(0, len(log)-4000):])
-	}
 }
 
 // checkRecovered wants the latest generation of everything, once all is calm.
@@ -157,17 +192,20 @@ func (s *site) injected() (total proxy.Counts) {
 // untried returns what has yet to happen for the soak to prove something.
 func (s *site) untried() []string {
 	counts, _, _ := s.judge.totals()
-	wanted := append([]string{replacedSources, killedReaders, killedSharers}, kinds...)
+	wanted := slices.Concat([]string{replacedSources, killedReaders, killedSharers, killedWriters, largeSaves}, kinds, writerKinds)
 	if s.data != nil {
 		faults := s.injected()
 		counts["refusals"], counts["cuts"], counts["stalls"] = int(faults.Refused), int(faults.Cut), int(faults.Stalled)
 		counts["evictions"] = int(faults.ObjectBytes / (2 * cacheBytes))
-		wanted = append(wanted, outages, failed, "refusals", "cuts", "stalls", "evictions")
+		wanted = append(wanted, outages, failed, pushes, "refusals", "cuts", "stalls", "evictions")
 	}
 	if s.upgraded {
-		wanted = append(wanted, replacedDaemons, failedDisks)
+		wanted = append(wanted, replacedDaemons, replacedWritable, failedDisks)
 	} else if s.cache().root != "" {
 		wanted = append(wanted, fullDisks)
+	}
+	if s.saves.spool.root != "" {
+		wanted = append(wanted, fullSpools, noSpace+" saves")
 	}
 	return slices.DeleteFunc(wanted, func(what string) bool { return counts[what] > 0 })
 }

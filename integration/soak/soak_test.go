@@ -1,7 +1,7 @@
-// Package soak reads from local, S3 and HDFS mounts with many processes, while their
-// sources and daemons are replaced, their stores and disks fail, and processes that
-// share their caches are stopped and killed. A judge knows what was done to which file
-// and when, and fails the test for any wrong byte, long wait, other error or leak.
+// Package soak reads and saves through local, S3 and HDFS mounts with many processes, while
+// their sources and daemons are replaced, their stores and disks fail, and processes are
+// stopped and killed. A judge knows what was done to which file and when, and fails the
+// test for any wrong byte, lost save, long wait, other error or leak.
 //
 // It lasts a minute, or as long as NDFS_SOAK says.
 package soak
@@ -28,6 +28,10 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, runReader(kind, os.Args[1]))
 		os.Exit(1)
 	}
+	if kind := os.Getenv(writerVariable); kind != "" {
+		fmt.Fprintln(os.Stderr, runWriter(kind, os.Args[1]))
+		os.Exit(1)
+	}
 	testkit.Main(m)
 }
 
@@ -37,6 +41,9 @@ func TestSoak(t *testing.T) {
 		t.Fatalf("NDFS_SOAK must be a time of 1m or more: %v, %v", length, err)
 	}
 	sites := mountSites(t)
+	for _, s := range sites {
+		defer s.keepEvidence()
+	}
 	ctx, stop := context.WithTimeout(t.Context(), length+overtime)
 	defer stop()
 	var running sync.WaitGroup
@@ -63,28 +70,33 @@ func TestSoak(t *testing.T) {
 		s.logTotals()
 	}
 	if t.Failed() {
-		for _, s := range sites {
-			s.showLog()
-		}
 		return
 	}
 	time.Sleep(recovery + config.DefaultMetadataTTL)
 	for _, s := range sites {
-		s.checkCacheSize()
-		s.checkRecovered()
-		if unproven(s) {
-			s.fail(fmt.Errorf("there were no %q", s.untried()))
-		}
+		running.Go(func() {
+			s.checkCacheSize()
+			s.checkRecovered()
+			s.checkSaved()
+			if unproven(s) {
+				s.fail(fmt.Errorf("there were no %q", s.untried()))
+			}
+		})
 	}
+	running.Wait()
 }
 
 func mountSites(t *testing.T) []*site {
 	if !canMakeDisks(t) {
-		return []*site{localSite(t).mount(soundDisk(t)), s3Site(t).mount(soundDisk(t)), hdfsSite(t).mount(soundDisk(t))}
+		sites := []*site{localSite(t), s3Site(t), hdfsSite(t)}
+		for _, s := range sites {
+			s.mount(soundDisk(t)).mountWritable(soundDisk(t))
+		}
+		return sites
 	}
 	sites := []*site{localSite(t), s3Site(t), hdfsSite(t), upgradedSite(t)}
 	for _, s := range sites {
-		s.mount(smallDisk(t))
+		s.mount(smallDisk(t)).mountWritable(diskOf(t, spoolMiB))
 	}
 	return sites
 }
@@ -95,11 +107,17 @@ func (s *site) parts() []func(context.Context) {
 	for _, kind := range kinds {
 		parts = append(parts, reader{s, kind}.keepRunning)
 	}
+	for _, w := range s.saves.writers {
+		parts = append(parts, w.keepRunning)
+	}
+	if s.saves.spool.root != "" {
+		parts = append(parts, s.keepFillingSpool)
+	}
 	if s.data != nil {
 		parts = append(parts, s.keepBreaking)
 	}
 	if s.upgraded {
-		return append(parts, s.keepReplacingDaemon)
+		return append(parts, s.keepReplacingDaemon, s.keepReplacingWritable)
 	}
 	if s.cache().root != "" {
 		parts = append(parts, s.keepFillingDisk)
