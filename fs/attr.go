@@ -98,7 +98,7 @@ func (f *filesystem) GetAttr(cancel <-chan struct{}, in *fuse.GetAttrIn, out *fu
 	attr, _ := f.inodes.state(r.inode)
 	// A remote directory other than the root is refreshed when its name is looked up
 	// again, which saves a request here.
-	if attr.Kind == tree.KindDir && (f.opts.Local || in.NodeId == fuse.FUSE_ROOT_ID) || r.inode.spooled != nil {
+	if attr.Kind == tree.KindDir && (f.opts.Local || in.NodeId == fuse.FUSE_ROOT_ID) || r.inode.spooled.Load() != nil {
 		if node, err := r.node(); err == nil {
 			attr = node.Stat()
 		}

@@ -33,6 +33,9 @@ func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (d
 	s := &r.inode.opened
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if r.inode.spooled.Load() != nil { // it was converted after the file was opened
+		return false, remote.ErrChanged
+	}
 	direct = f.wantsDirect(s, file)
 	// The kernel repeats an open only once.
 	if !direct && s.directOpens > 0 && !repeated {

@@ -190,10 +190,11 @@ func attrsOf(in *fuse.SetAttrIn) (attrs remote.Attrs) {
 
 func (r *request) truncate(size int64, isOpen bool) error {
 	if isOpen {
-		defer r.inode.spooled.writers.addThread(r.thread)
-		return r.inode.spooled.File.Truncate(r, size)
+		spooled := r.inode.spooled.Load()
+		defer spooled.writers.addThread(r.thread)
+		return spooled.File.Truncate(r, size)
 	}
-	file, err := r.openWriter()
+	file, err := r.openWriter(size == 0)
 	if err != nil {
 		return err
 	}
@@ -208,7 +209,7 @@ func (r *request) setAttrs(attrs remote.Attrs) error {
 	if attrs == (remote.Attrs{}) {
 		return nil
 	}
-	if spooled := r.inode.spooled; spooled != nil {
+	if spooled := r.inode.spooled.Load(); spooled != nil {
 		if err := spooled.File.SetAttrs(r, attrs); !errors.Is(err, remote.ErrChanged) {
 			return err
 		}

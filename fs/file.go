@@ -39,7 +39,7 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	if err != nil {
 		return r.end(err)
 	}
-	if r.inode.spooled != nil {
+	if _, isSpooled := node.(*tree.SpooledFile); isSpooled {
 		out.Fh, out.OpenFlags = f.files.add(&openFile{Handle: handle, inode: r.inode}), f.spooledFlags()|fuse.FOPEN_NOFLUSH
 		return r.end(nil)
 	}
@@ -67,8 +67,8 @@ func (f *filesystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	switch file := f.files.remove(in.Fh); {
 	case file == nil:
 	case file.Handle == nil:
-		f.closeWriter(file.inode.spooled.File)
-	case file.inode.spooled != nil:
+		f.closeWriter(file.inode.spooled.Load().File)
+	case file.inode.spooled.Load() != nil:
 		file.Close()
 	default:
 		f.unshare(&file.inode.opened)
@@ -86,7 +86,7 @@ func (f *filesystem) Read(cancel <-chan struct{}, in *fuse.ReadIn, buffer []byte
 	// The read may be a page fault, whose failure would be a SIGBUS.
 	r.endedBy = fatalSignals
 	file, off := f.files.get(in.Fh), int64(in.Offset)
-	if spooled := file.inode.spooled; spooled != nil {
+	if spooled := file.inode.spooled.Load(); spooled != nil {
 		n, err := spooled.File.ReadAt(r, buffer[:in.Size], off)
 		if err == nil {
 			r.served = int64(n)

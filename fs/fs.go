@@ -17,6 +17,9 @@
 // A file that is being written has an inode of its own, whose bytes change. An open for
 // writing of any other inode starts a spool file, and fails with ESTALE. The kernel's
 // second try then finds the spool file's inode, so readers of the old version keep it.
+// Just after one daemon has replaced another, the first try may have gone to the old one.
+// An inode that nobody has opened then becomes the spool file's at once.
+//
 // The kernel reports the close of every duplicate of a descriptor, and write.go decides
 // which of them finishes the file.
 //
@@ -70,6 +73,9 @@ type Options struct {
 	UID, GID uint32
 	// Spool is that of the tree, or nil for a mount that is read-only.
 	Spool *spool.Spool
+	// HandoverEnds is when the daemon that this one replaces, if any, will have answered
+	// the last open that it was sent.
+	HandoverEnds time.Time
 	// Socket is the path given in the attribute user.ndfs.socket, if any.
 	Socket string
 	Log    *slog.Logger

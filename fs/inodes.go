@@ -6,6 +6,7 @@ import (
 	"math"
 	"path"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -18,10 +19,11 @@ import (
 // A file's inode stores its parent and name, but not its tree.File. Otherwise the
 // kernel's inode cache would keep whole indexes in memory.
 type inode struct {
-	// These fields never change. spooled is nil unless the file is being written, or was.
+	// These fields never change.
 	number   uint64
 	isTensor bool
-	spooled  *spooledInode
+	// spooled is nil unless the file is being written, or was. Once set, it stays.
+	spooled atomic.Pointer[spooledInode]
 
 	// inodes.mu guards these fields. dir is nil unless the node is a directory.
 	parent  *inode
@@ -132,10 +134,26 @@ func (t *inodes) add(node tree.Node) *inode {
 	}
 	_, n.isTensor = node.(*tree.TensorFile)
 	if file, ok := node.(*tree.SpooledFile); ok {
-		n.spooled = &spooledInode{SpooledFile: file}
+		n.spooled.Store(&spooledInode{SpooledFile: file})
 	}
 	t.byNumber[n.number], t.byID[id] = n, n
 	return n
+}
+
+// convert makes the inode of a store's file that of a spool file, and reports whether it
+// could. An inode that was ever opened stays as it is, since its pages are the old version's.
+func (t *inodes) convert(n *inode, file *tree.SpooledFile) bool {
+	n.opened.mu.Lock()
+	defer n.opened.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n.opened.wasOpened || n.spooled.Load() != nil || t.byID[n.attr.ID] != n || t.byID[file.ID] != nil {
+		return false
+	}
+	delete(t.byID, n.attr.ID)
+	n.attr, t.byID[file.ID] = file.Attr, n
+	n.spooled.Store(&spooledInode{SpooledFile: file})
+	return true
 }
 
 // retire makes the next lookup of a node return a new inode.
@@ -149,7 +167,9 @@ func (t *inodes) retire(id tree.ID) {
 func (t *inodes) refresh(n *inode, attr tree.Attr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n.attr = attr
+	if n.attr.ID == attr.ID { // or it has just been converted
+		n.attr = attr
+	}
 }
 
 // moveFolder follows the rename of a folder. Its inode and those of the folders in it keep

@@ -145,8 +145,8 @@ func errnoOf(err error) syscall.Errno {
 // node looks the inode's name up again. It fails with remote.ErrChanged if the name
 // now leads to a different node, or no longer exists.
 func (r *request) node() (tree.Node, error) {
-	if r.inode.spooled != nil {
-		return r.inode.spooled.Now(), nil
+	if spooled := r.inode.spooled.Load(); spooled != nil {
+		return spooled.Now(), nil
 	}
 	parent, name := r.fs.inodes.place(r.inode)
 	if parent == nil {

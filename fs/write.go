@@ -43,7 +43,7 @@ func (f *filesystem) Create(cancel <-chan struct{}, in *fuse.CreateIn, name stri
 	if err != nil {
 		return r.end(err)
 	}
-	file, err := f.opts.Spool.Create(r, at, iofs.FileMode(in.Mode).Perm(), in.Flags&syscall.O_EXCL != 0)
+	file, err := r.create(at, in)
 	if err == nil {
 		err = r.applyTrunc(file, in.Flags)
 	}
@@ -54,9 +54,20 @@ func (f *filesystem) Create(cancel <-chan struct{}, in *fuse.CreateIn, name stri
 	return r.end(err)
 }
 
+// create does not trust the lookup that found no such file, if the open is to keep a file's
+// bytes. That answer may have been an old one.
+func (r *request) create(at string, in *fuse.CreateIn) (*spool.File, error) {
+	if in.Flags&(syscall.O_TRUNC|syscall.O_EXCL) == 0 {
+		if file, err := r.fs.opts.Spool.Edit(r, at, false); !errors.Is(err, iofs.ErrNotExist) {
+			return file, err
+		}
+	}
+	return r.fs.opts.Spool.Create(r, at, iofs.FileMode(in.Mode).Perm(), in.Flags&syscall.O_EXCL != 0)
+}
+
 func (f *filesystem) openForWriting(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	r := f.beginChange("open", cancel, &in.InHeader)
-	file, err := r.openWriter()
+	file, err := r.openWriter(in.Flags&syscall.O_TRUNC != 0)
 	if err == nil {
 		err = r.applyTrunc(file, in.Flags)
 	}
@@ -82,7 +93,7 @@ func (f *filesystem) addWriter(r *request, n *inode, out *fuse.OpenOut) {
 
 // openWriter opens the request's inode for writing, if it is a spool file's. Otherwise it
 // gives the name a spool file, and fails with remote.ErrChanged so that the kernel tries that.
-func (r *request) openWriter() (*spool.File, error) {
+func (r *request) openWriter(emptying bool) (*spool.File, error) {
 	f := r.fs
 	second := f.retries.take(r.thread)
 	defer second.close()
@@ -90,7 +101,7 @@ func (r *request) openWriter() (*spool.File, error) {
 	if err := f.checkWrite(attr, r.user); err != nil {
 		return nil, err
 	}
-	if spooled := r.inode.spooled; spooled != nil {
+	if spooled := r.inode.spooled.Load(); spooled != nil {
 		if err := spooled.File.OpenWriter(r); !errors.Is(err, remote.ErrChanged) {
 			return spooled.File, err
 		}
@@ -102,12 +113,18 @@ func (r *request) openWriter() (*spool.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// If the file has just gone, the second try may create it.
-	if file, err := f.opts.Spool.Edit(r, at); err == nil {
-		f.retries.add(r.thread, &retry{release: func() { f.closeWriter(file) }})
-	} else if !errors.Is(err, iofs.ErrNotExist) {
+	file, err := f.opts.Spool.Edit(r, at, emptying)
+	if errors.Is(err, iofs.ErrNotExist) {
+		return nil, remote.ErrChanged // the second try may create it
+	} else if err != nil {
 		return nil, err
 	}
+	// The kernel appends at the size that it knows for the inode.
+	node := tree.Spooled(file)
+	if r.started.Before(f.opts.HandoverEnds) && (emptying || node.Size == attr.Size) && f.inodes.convert(r.inode, node) {
+		return file, nil
+	}
+	f.retries.add(r.thread, &retry{release: func() { f.closeWriter(file) }})
 	return nil, remote.ErrChanged
 }
 
@@ -121,7 +138,7 @@ func (f *filesystem) closeWriter(file *spool.File) {
 
 func (f *filesystem) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	r := f.beginChange(opWrite, cancel, &in.InHeader)
-	spooled := r.inode.spooled
+	spooled := r.inode.spooled.Load()
 	err := spooled.File.WriteAt(r, data, int64(in.Offset))
 	if in.WriteFlags&fuse.WRITE_CACHE != 0 { // the kernel is writing back a mapping's pages
 		spooled.writers.add(f.files.get(in.Fh).opener)
@@ -136,9 +153,9 @@ func (f *filesystem) Fallocate(cancel <-chan struct{}, in *fuse.FallocateIn) fus
 		return fuse.ENOTSUP
 	}
 	r := f.beginChange("fallocate", cancel, &in.InHeader)
-	err := r.inode.spooled.File.Allocate(r, int64(in.Offset), int64(in.Length), in.Mode != 0)
+	err := r.inode.spooled.Load().File.Allocate(r, int64(in.Offset), int64(in.Length), in.Mode != 0)
 	if err == nil {
-		r.inode.spooled.writers.addThread(r.thread)
+		r.inode.spooled.Load().writers.addThread(r.thread)
 	}
 	return r.end(err)
 }
@@ -154,7 +171,7 @@ func (f *filesystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Status
 		return fuse.OK
 	}
 	r := f.beginChange(opClose, cancel, &in.InHeader)
-	spooled := file.inode.spooled
+	spooled := file.inode.spooled.Load()
 	writer, wrote := spooled.writers.find(r.thread)
 	// An opener that has only emptied the file can be killed too.
 	if (wrote || file.opener.has(r.thread)) && spooled.File.Stat().Dirty && isKilled(r.thread) {
@@ -179,7 +196,7 @@ func (f *filesystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Status
 // Fsync does not let a bystander publish a file that another process is writing.
 func (f *filesystem) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 	file := f.files.get(in.Fh)
-	spooled := file.inode.spooled
+	spooled := file.inode.spooled.Load()
 	if spooled == nil {
 		return fuse.OK
 	}

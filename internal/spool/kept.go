@@ -14,12 +14,14 @@ import (
 	"strings"
 	"time"
 
+	"ndfs/internal/errkind"
 	"ndfs/remote"
 	"ndfs/remote/s3"
 )
 
 // A kept file's directory has its bytes and a record. A destination has one at most: a later
-// save to it, whether published or kept, takes the place of the earlier.
+// save to it, whether published or kept, takes the place of the earlier. But one that is no
+// readable container is not kept in place of one that is.
 const (
 	dataName   = "data"
 	recordName = "record.json"
@@ -53,6 +55,12 @@ func (s *Spool) keptPrefix(name string) string {
 	return filepath.Join(s.opts.Dir, keptName, fmt.Sprintf("%x-", key[:12]))
 }
 
+// keptFor returns the directories that are kept for a destination.
+func (s *Spool) keptFor(name string) []string {
+	prefix := s.keptPrefix(name)
+	return slices.DeleteFunc(namesIn(filepath.Dir(prefix)), func(dir string) bool { return !strings.HasPrefix(dir, prefix) })
+}
+
 // keep saves the file for a later Push to a path, and returns cause with a word on that. It
 // keeps nothing that the guard has refused, or that the spool's disk may have damaged.
 func (f *File) keep(name string, cause error) error {
@@ -63,6 +71,9 @@ func (f *File) keep(name string, cause error) error {
 		return cause
 	}
 	s, now := f.spool, f.snapshot()
+	if s.keepsContainer(name) && errkind.IsFormatError(f.content().check(s.catalog, name)) {
+		return fmt.Errorf("%w; the file is no readable container, so the one that was kept before stays", cause)
+	}
 	record, _ := json.Marshal(Kept{ // none of these types can fail to encode
 		Summary: Summary{URL: s.store.URL(name), Size: now.Size, Time: time.Now(), Error: cause.Error()},
 		Store:   s.store.URL("/"), Path: []byte(name), S3: s.opts.S3, Attrs: attrsOf(now.Mode, now.ModTime), Unwritten: f.content().unwritten,
@@ -76,6 +87,19 @@ func (f *File) keep(name string, cause error) error {
 	f.kept = append(f.kept, dir)
 	s.dropKept(name, dir)
 	return fmt.Errorf("%w; the file is kept for `ndfs push`", cause)
+}
+
+// keepsContainer reports whether a readable container is kept for a destination.
+func (s *Spool) keepsContainer(name string) bool {
+	return slices.ContainsFunc(s.keptFor(name), func(dir string) bool {
+		var kept Kept
+		data, err := os.Open(filepath.Join(dir, dataName))
+		if err != nil {
+			return false
+		}
+		defer data.Close()
+		return readJSON(filepath.Join(dir, recordName), &kept) == nil && content{data, kept.Size, kept.Unwritten}.check(s.catalog, name) == nil
+	})
 }
 
 // linkInto builds a kept file's directory under one name, and gives it the other once it is durable.
@@ -113,9 +137,8 @@ func (f *File) unkeep() error {
 
 // dropKept removes what is kept for a destination, except for one directory.
 func (s *Spool) dropKept(name, except string) {
-	prefix := s.keptPrefix(name)
-	for _, dir := range namesIn(filepath.Dir(prefix)) {
-		if strings.HasPrefix(dir, prefix) && dir != except {
+	for _, dir := range s.keptFor(name) {
+		if dir != except {
 			_ = os.RemoveAll(dir) // if it stays, Push sees that the store's file is newer
 		}
 	}

@@ -90,8 +90,13 @@ func (s *Spool) Create(ctx context.Context, name string, mode fs.FileMode, exclu
 }
 
 // Edit opens an existing file for writing, and the caller calls CloseWriter. Its bytes are
-// fetched only if a change needs them.
-func (s *Spool) Edit(ctx context.Context, name string) (*File, error) {
+// fetched only if a change needs them. They must be the store's present ones, or what
+// others have added would be lost. Only a caller that is emptying the file needs no answer.
+func (s *Spool) Edit(ctx context.Context, name string, emptying bool) (*File, error) {
+	stat := s.catalog.CurrentFile
+	if emptying {
+		stat = s.catalog.StatFile
+	}
 	return s.open(ctx, name, false, func() (*File, error) {
 		f, err := s.newFile(remote.Info{Path: name})
 		if err != nil {
@@ -99,7 +104,7 @@ func (s *Spool) Edit(ctx context.Context, name string) (*File, error) {
 		}
 		f.inStore = true
 		if _, err = catalog.RetryIfReplaced(func() (remote.Info, error) {
-			version, err := s.catalog.StatFile(ctx, name)
+			version, err := stat(ctx, name)
 			if err == nil {
 				err = f.setBase(version)
 			}
