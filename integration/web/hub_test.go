@@ -69,7 +69,7 @@ func TestAListingFetchesOnlyAHeader(t *testing.T) {
 	if got, want := u.run("ls", gpt2URL+"/model.safetensors"), u.run("ls", dir+"/model.safetensors"); got != want {
 		t.Errorf("listed:\n%s\nwant:\n%s", got, want)
 	}
-	if counts := s.Counts(); counts.Hub != 3 || counts.CDN != 1 || counts.Bytes > 100_000 {
+	if counts := s.Counts(); counts.Hub != 2 || counts.CDN != 1 || counts.Bytes > 100_000 {
 		t.Errorf("%+v", counts)
 	}
 	const rows = "/model.safetensors/transformer.wte.weight@50000:50002.npy"
@@ -100,7 +100,7 @@ func TestEveryCommandTakesTheHub(t *testing.T) {
 	arrays := testkit.Arrays(2, 100, 100)
 	s := hub.Start(t)
 	s.Commit(repo, "main", inLFS(shardSet(t, arrays[0], arrays[1])))
-	s.Set(hub.Settings{Private: true, PageSize: 2})
+	s.Set(hub.Settings{Private: true, Mirror: true, PageSize: 2})
 	testkit.WriteFile(t, s.TokenFile, []byte(hub.Token+"\n"))
 	u, saved := newUser(t, s.Env()), filepath.Join(t.TempDir(), "saved.npz")
 
@@ -157,7 +157,7 @@ func TestSignedURLsExpireDuringARead(t *testing.T) {
 	s.Set(hub.Settings{UsesPerURL: 4})
 	m := newUser(t, s.Env("HF_TOKEN="+hub.Token)).mount(repoURL)
 	holds(t, testkit.ReadFile(t, m.Path("m.params/t0.npy")), large)
-	if counts := s.Counts(); counts.Expired == 0 || counts.Hub-2 > (counts.CDN-counts.Expired)/4+1 {
+	if counts := s.Counts(); counts.Expired == 0 || counts.Hub-1 > (counts.CDN-counts.Expired)/4+1 {
 		t.Errorf("%+v, want a new URL only when one has expired", counts)
 	}
 }

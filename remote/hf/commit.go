@@ -16,6 +16,8 @@ import (
 const (
 	// maxReplyBytes bounds one reply of the Hub's API.
 	maxReplyBytes = 64 << 20
+	// maxSiblings is the length from which the files that come with a commit are not trusted to be all.
+	maxSiblings = 1000
 	// keyVersion is raised when the meaning of a key or of a note changes.
 	keyVersion = "hf 1"
 )
@@ -23,22 +25,22 @@ const (
 // isDigest accepts a SHA-1 or a SHA-256.
 var isDigest = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`).MatchString
 
-// commit has the fields of the Hub's reply, and is also a note.
+// commit is part of the Hub's reply, and is also a note.
 type commit struct {
 	SHA          string    `json:"sha"`
 	LastModified time.Time `json:"lastModified"`
 }
 
-// pin returns the commit that the revision named when it was first asked for.
-func (s *store) pin(ctx context.Context) (*commit, error) {
-	if pinned := s.pinned.Load(); pinned != nil {
-		return pinned, nil
+// pin sets pinned, once, to the commit that the revision names.
+func (s *store) pin(ctx context.Context) error {
+	if s.pinned.Load() != nil {
+		return nil
 	}
 	var saved commit
 	isSaved := s.load(s.key("commit", s.repo.revision), &saved) && isDigest(saved.SHA)
 	if isSaved && (s.hub.offline != "" || saved.SHA == s.repo.revision) {
 		s.pinned.CompareAndSwap(nil, &saved)
-		return s.pinned.Load(), nil
+		return nil
 	}
 	err := retry.Step(ctx, func(ctx context.Context) error {
 		return s.pinning.Do(ctx, func() error { return s.askCommit(ctx) })
@@ -46,14 +48,18 @@ func (s *store) pin(ctx context.Context) (*commit, error) {
 	if isSaved && errors.Is(err, remote.ErrUnavailable) {
 		err = fmt.Errorf("%w; with HF_HUB_OFFLINE=1 the cache serves commit %.7s", err, saved.SHA)
 	}
-	return s.pinned.Load(), err
+	return err
 }
 
 func (s *store) askCommit(ctx context.Context) error {
 	if s.pinned.Load() != nil {
 		return nil
 	}
-	u, err := s.hub.url(s.repo.apiPath("revision", s.repo.revision, ""))
+	call := s.repo.apiPath("revision", s.repo.revision, "")
+	if s.repo.kind == defaultKind { // a data set may have far too many files
+		call += "?blobs=true"
+	}
+	u, err := s.hub.url(call)
 	if err != nil {
 		return err
 	}
@@ -61,14 +67,44 @@ func (s *store) askCommit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var found commit
+	var found revision
 	if json.Unmarshal(reply.Body, &found) != nil || !isDigest(found.SHA) || isDigest(s.repo.revision) && found.SHA != s.repo.revision {
 		return s.errNoHub("the commit of a revision")
 	}
-	s.pinned.CompareAndSwap(nil, &found)
-	s.save(s.key("commit", s.repo.revision), found)
-	s.save(s.key("commit", found.SHA), found)
+	if files, ok := found.files(); ok {
+		s.saveDirs(found.SHA, "/", byDirectory(files))
+	}
+	s.pinned.Store(new(found.commit))
+	s.save(s.key("commit", s.repo.revision), found.commit)
+	s.save(s.key("commit", found.SHA), found.commit)
 	return nil
+}
+
+// revision is the Hub's reply about a commit.
+type revision struct {
+	commit
+	Siblings []struct {
+		RFilename, BlobID string
+		Size              *int64
+		LFS               *struct{ SHA256 string }
+	}
+}
+
+// files returns the whole tree, which saves a round trip. It reports false if directories
+// must be listed instead, since a mirror may leave out the sizes, and a long list may be cut.
+func (r revision) files() (files []entry, ok bool) {
+	for _, sibling := range r.Siblings {
+		file := described{path: sibling.RFilename, size: sibling.Size, gitID: sibling.BlobID}
+		if sibling.LFS != nil {
+			file.sha256 = &sibling.LFS.SHA256
+		}
+		e, ok := file.entry(r.SHA)
+		if !ok {
+			return nil, false
+		}
+		files = append(files, e)
+	}
+	return files, len(files) > 0 && len(files) < maxSiblings
 }
 
 func (s *store) errNoHub(wanted string) error {

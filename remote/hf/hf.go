@@ -2,8 +2,8 @@
 // Hugging Face Hub.
 //
 // The first call pins the commit that the revision names, and nothing changes after that.
-// The Hub rations requests, so the store asks for each thing once: the commit, the tree,
-// and a signed URL for each large file. A file's version is the digest that the tree gives.
+// The Hub rations requests, so the store asks for each thing once: the commit with its
+// tree, and a signed URL for each large file. A file's version is the digest that the tree gives.
 //
 // The endpoint, the token and the offline mode come from the variables and the token file
 // of huggingface_hub. The token goes to the endpoint alone.

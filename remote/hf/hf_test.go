@@ -95,7 +95,7 @@ func (m *moving) Read(ctx context.Context, file remote.Info, off, n int64) (io.R
 }
 
 func TestContract(t *testing.T) {
-	for name, settings := range map[string]hub.Settings{"hub": {}, "pages": {PageSize: 3}, "mirror": {Mirror: true}} {
+	for name, settings := range map[string]hub.Settings{"in LFS": {}, "in git": {Gzip: true}, "a mirror with pages": {Mirror: true, PageSize: 3}} {
 		t.Run(name, func(t *testing.T) {
 			s, tree := start(t, settings), make(hub.Files)
 			store := &moving{finders: make(map[string]remote.Store)}
@@ -106,7 +106,7 @@ func TestContract(t *testing.T) {
 			storetest.Run(t, storetest.Fixture{
 				Store: store, Dir: "/top", ReadOnly: true,
 				Put: func(_ testing.TB, path string, data []byte) {
-					tree[path[1:]] = hub.File{Data: data, LFS: settings.PageSize == 0 || len(data) > 1<<20}
+					tree[path[1:]] = hub.File{Data: data, LFS: !settings.Gzip || len(data) > 1<<20}
 					commit()
 					// Only the large file is slow to hash again at each commit.
 					maps.DeleteFunc(tree, func(_ string, f hub.File) bool { return len(f.Data) > 1<<20 })
@@ -145,27 +145,27 @@ func TestEachThingIsAskedForOnce(t *testing.T) {
 	for _, absent := range []string{"/absent", "/absent/x", "/sub/weights/x.npy"} {
 		fails(t, readAll(t.Context(), store, absent), fs.ErrNotExist, "hf://owner/name"+absent)
 	}
-	if counts := s.Counts(); counts.Hub != 3 || counts.CDN != 32 {
-		t.Errorf("%+v, want the commit, the tree and one signed URL", counts)
+	if counts := s.Counts(); counts.Hub != 2 || counts.CDN != 32 {
+		t.Errorf("%+v, want the commit and one signed URL", counts)
 	}
 }
 
 func TestALargeTreeIsListedByDirectory(t *testing.T) {
-	s, tree := start(t, hub.Settings{PageSize: 10}), maps.Clone(files)
-	for i := range 95 {
-		tree[fmt.Sprintf("many/%02d", i)] = hub.File{}
+	s, tree := start(t, hub.Settings{PageSize: 125}), maps.Clone(files)
+	for i := range 1200 {
+		tree[fmt.Sprintf("many/%04d", i)] = hub.File{}
 	}
 	s.Commit(repo, "main", tree)
 	store := open(t, repo, nil)
 	storetest.Holds(t, store, "/sub/weights", weights)
-	if counts := s.Counts(); counts.Hub != 5 {
+	if counts := s.Counts(); counts.Hub != 4 {
 		t.Errorf("%+v, want no page of the other directory", counts)
 	}
 	s.Reset()
 	var listers errgroup.Group
 	for range 8 {
 		listers.Go(func() error {
-			if listed, err := store.List(t.Context(), "/many"); len(listed) != 95 {
+			if listed, err := store.List(t.Context(), "/many"); len(listed) != 1200 {
 				return errors.Join(fmt.Errorf("%d names", len(listed)), err)
 			}
 			return nil
@@ -181,16 +181,11 @@ func TestAURLThatNeverWorksIsNotRenewedForEver(t *testing.T) {
 	for range 20 {
 		fails(t, readAll(t.Context(), store, "/sub/weights"), fs.ErrPermission, "403", "from 127.0.0.2")
 	}
-	if counts := s.Counts(); counts.Hub != 4 {
+	if counts := s.Counts(); counts.Hub != 3 {
 		t.Errorf("%+v, want two signed URLs", counts)
 	}
 	s.Set(hub.Settings{})
 	storetest.Holds(t, store, "/sub/weights", weights)
-}
-
-func TestSmallFilesMayComeGzipped(t *testing.T) {
-	start(t, hub.Settings{Gzip: true})
-	storetest.Holds(t, open(t, repo, nil), "/config.json", config)
 }
 
 func TestRefusals(t *testing.T) {
@@ -264,7 +259,7 @@ func (n notes) Note(key string) []byte          { return n[key] }
 func (n notes) SetNote(key string, note []byte) { n[key] = note }
 
 func TestNotesSaveRequestsAndServeOffline(t *testing.T) {
-	s, kept := start(t, hub.Settings{}), make(notes)
+	s, kept := start(t, hub.Settings{Mirror: true}), make(notes)
 	commit := s.Commit(repo, "main", files)
 	requests := func(name string) int64 {
 		s.Reset()
@@ -273,7 +268,7 @@ func TestNotesSaveRequestsAndServeOffline(t *testing.T) {
 		}
 		return s.Counts().Hub
 	}
-	if first, again, byCommit := requests(repo), requests(repo), requests(repo+"@"+commit); first != 2 || again != 1 || byCommit != 0 {
+	if first, again, byCommit := requests(repo), requests(repo), requests(repo+"@"+commit); first != 3 || again != 1 || byCommit != 0 {
 		t.Errorf("%d, %d and %d requests", first, again, byCommit)
 	}
 	s.Set(hub.Settings{RationedUntil: time.Now().Add(time.Minute)})
@@ -313,7 +308,7 @@ func TestAHubThatIsWrong(t *testing.T) {
 		{"did not answer with a list", map[string]answer{tree: {body: `{"error": "no"}`}}},
 		{"did not answer with a list", map[string]answer{tree: {body: `[{"type": "file", "path": "../f", "size": 3}]`}}},
 		{"did not answer with a list", map[string]answer{tree: {body: `[{"type": "file", "path": "f"}]`}}},
-		{"more than 2000 pages", map[string]answer{tree: {"[]", `Link: <?recursive=false>; rel="next"`}}},
+		{"more than 2000 pages", map[string]answer{tree: {"[]", `Link: <?cursor=2>; rel="next"`}}},
 		{"offers main", map[string]answer{resolve: {"abc", "X-Repo-Commit: main"}}},
 		{"lists 3 bytes, and offers 4", map[string]answer{resolve: {"abc", "X-Linked-Size: 4"}}},
 		{"lists the SHA-256", map[string]answer{resolve: {"abc", "X-Linked-Etag: " + strings.Repeat("c", 64)}}},

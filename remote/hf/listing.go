@@ -4,34 +4,23 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/url"
-	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"ndfs/remote/internal/web"
 )
 
-const (
-	// maxPages ends a listing that goes round in circles. The Hub's pages hold 1,000 names.
-	maxPages = 2000
-	// maxPathBytes is the longest path that Linux allows.
-	maxPathBytes = 4095
-)
+// maxPages ends a listing that goes round in circles. The Hub's pages hold 1,000 names.
+const maxPages = 2000
 
 // listing is a directory whose pages are being fetched.
-//
-// Nearly every model's whole tree fits in one page, so the root is first asked for with all
-// that is beneath it. If that takes more pages, each directory is listed when it is needed.
 type listing struct {
 	store *store
 	dir   string
 
 	// turn guards the rest.
-	turn      web.Gate
-	recursive bool
+	turn web.Gate
 	// next is nil before the first page.
 	next    *url.URL
 	pages   int
@@ -47,7 +36,7 @@ func (l *listing) advance(ctx context.Context) (err error) {
 		return fmt.Errorf("the listing has more than %d pages", maxPages)
 	}
 	if page == nil {
-		if page, err = s.hub.url(s.repo.apiPath("tree", s.Commit(), l.dir) + fmt.Sprintf("?recursive=%t", l.recursive)); err != nil {
+		if page, err = s.hub.url(s.repo.apiPath("tree", s.Commit(), l.dir)); err != nil {
 			return err
 		}
 	}
@@ -57,24 +46,18 @@ func (l *listing) advance(ctx context.Context) (err error) {
 	}
 	entries, ok := parsePage(reply.Body, s.Commit())
 	next, err := nextPage(reply)
-	switch {
-	case !ok || err != nil:
+	if !ok || err != nil {
 		return s.errNoHub("a list of files")
-	case next == nil:
-		dirs := byDirectory(l.dir, append(l.entries, entries...), l.recursive)
-		s.save(s.key("tree", s.Commit(), l.dir), dirs)
-		s.keepDirs(dirs)
+	}
+	if l.entries, l.next, l.pages = append(l.entries, entries...), next, l.pages+1; next == nil {
+		s.saveDirs(s.Commit(), l.dir, map[string][]entry{l.dir: byDirectory(l.entries)[l.dir]})
 		l.entries = nil
-	case l.recursive:
-		l.recursive = false
-	default:
-		l.entries, l.next, l.pages = append(l.entries, entries...), next, l.pages+1
 	}
 	return nil
 }
 
 // parsePage reports false for a reply that is not a page of a tree.
-func parsePage(body []byte, commit string) ([]entry, bool) {
+func parsePage(body []byte, commit string) (entries []entry, ok bool) {
 	var page []struct {
 		Type, Path, OID string
 		Size            *int64
@@ -83,25 +66,16 @@ func parsePage(body []byte, commit string) ([]entry, bool) {
 	if json.Unmarshal(body, &page) != nil || page == nil {
 		return nil, false
 	}
-	entries := make([]entry, len(page))
-	for i, item := range page {
-		e := entry{Path: "/" + item.Path, IsDir: item.Type == "directory", InLFS: item.LFS != nil}
-		if !fs.ValidPath(item.Path) || item.Path == "." || strings.ContainsRune(item.Path, 0) || len(item.Path) > maxPathBytes {
+	for _, item := range page {
+		file := described{path: item.Path, isDir: item.Type == "directory", size: item.Size, gitID: item.OID}
+		if item.LFS != nil {
+			file.sha256 = &item.LFS.OID
+		}
+		e, ok := file.entry(commit)
+		if !ok {
 			return nil, false
 		}
-		if !e.IsDir {
-			if item.Size == nil || *item.Size < 0 {
-				return nil, false
-			}
-			// A digest may be absent, or masked for a user without access.
-			e.Size, e.Version = *item.Size, commit
-			if e.InLFS && isDigest(item.LFS.OID) {
-				e.Version = item.LFS.OID
-			} else if isDigest(item.OID) {
-				e.Version = item.OID
-			}
-		}
-		entries[i] = e
+		entries = append(entries, e)
 	}
 	return entries, true
 }
@@ -122,22 +96,4 @@ func nextPage(reply web.Reply) (*url.URL, error) {
 	own := *reply.URL
 	own.RawQuery = next.RawQuery
 	return &own, nil
-}
-
-// byDirectory sorts entries into the listing of top, and if deep is set into those beneath it.
-// It adds the directories that only a path implies. A directory that shows nothing within it
-// gets no listing, since git has no empty ones.
-func byDirectory(top string, entries []entry, deep bool) map[string][]entry {
-	dirs, seen := map[string][]entry{top: {}}, make(map[string]bool)
-	for _, e := range entries {
-		for ; e.Path != "/" && !seen[e.Path]; e = (entry{Path: path.Dir(e.Path), IsDir: true}) {
-			if seen[e.Path] = true; deep || path.Dir(e.Path) == top {
-				dirs[path.Dir(e.Path)] = append(dirs[path.Dir(e.Path)], e)
-			}
-		}
-	}
-	for _, listed := range dirs {
-		slices.SortFunc(listed, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
-	}
-	return dirs
 }

@@ -5,45 +5,15 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"slices"
-	"strings"
 	"syscall"
 
-	"ndfs/remote"
 	"ndfs/remote/retry"
 )
-
-// entry is a file or a directory of the pinned commit. It is also part of a note.
-type entry struct {
-	Path    string `json:"path"`
-	IsDir   bool   `json:"dir,omitempty"`
-	Size    int64  `json:"size,omitempty"`
-	Version string `json:"version,omitempty"`
-	// InLFS is set for a file that the Hub keeps outside git.
-	InLFS bool `json:"lfs,omitempty"`
-}
-
-// info gives each entry the commit's time, since the Hub's own times cost far more requests.
-func (e entry) info(pinned *commit) remote.Info {
-	if e.IsDir {
-		return remote.Info{Path: e.Path, Kind: remote.Dir, ModTime: pinned.LastModified}
-	}
-	return remote.Info{Path: e.Path, Size: e.Size, Version: e.Version, ModTime: pinned.LastModified}
-}
-
-func search(entries []entry, name string) (entry, bool) {
-	i, found := slices.BinarySearchFunc(entries, name, func(e entry, name string) int { return strings.Compare(e.Path, name) })
-	if !found {
-		return entry{}, false
-	}
-	return entries[i], true
-}
 
 // find walks down from the root, so a name that does not exist costs no request of its own.
 func (s *store) find(ctx context.Context, name string) (entry, error) {
 	if name == "/" {
-		_, err := s.pin(ctx)
-		return entry{Path: name, IsDir: true}, err
+		return entry{Path: name, IsDir: true}, s.pin(ctx)
 	}
 	parent, err := s.find(ctx, path.Dir(name))
 	if err != nil {
@@ -100,9 +70,15 @@ func (s *store) listingOf(dir string) *listing {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.listings[dir] == nil {
-		s.listings[dir] = &listing{store: s, dir: dir, recursive: dir == "/"}
+		s.listings[dir] = &listing{store: s, dir: dir}
 	}
 	return s.listings[dir]
+}
+
+// saveDirs keeps listings that have just come. They are that of top, and any beneath it.
+func (s *store) saveDirs(commit, top string, dirs map[string][]entry) {
+	s.save(s.key("tree", commit, top), dirs)
+	s.keepDirs(dirs)
 }
 
 func (s *store) keepDirs(dirs map[string][]entry) {

@@ -41,6 +41,10 @@ def check_files(endpoint, commit, token=None):
         assert (file.lfs and file.lfs.sha256) == want.get("lfs_sha256")
         head = api.get_hf_file_metadata(url=hf_hub_url(REPO, name, endpoint=endpoint))
         assert (head.commit_hash, head.size, head.etag) == (commit, file.size, want.get("lfs_sha256", file.blob_id))
+    for sibling in api.model_info(REPO, files_metadata=True).siblings:
+        if sibling.rfilename in files and endpoint != mirror[0]:
+            file = files[sibling.rfilename]
+            assert (sibling.size, sibling.blob_id, sibling.lfs) == (file.size, file.blob_id, file.lfs)
     assert [entry.path for entry in api.list_repo_tree(REPO, "a folder", revision=commit)] == [SMALL]
 
     assert download(api, "config.json") == (snapshot / "config.json").read_bytes()

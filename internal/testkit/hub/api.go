@@ -22,6 +22,9 @@ var routes = []*regexp.Regexp{
 	regexp.MustCompile(`^/(datasets/|spaces/)?([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)$`),
 }
 
+// maxSiblings cuts the list of files that comes with a commit.
+const maxSiblings = 1000
+
 // request is one that names a commit which exists.
 type request struct {
 	*http.Request
@@ -94,11 +97,17 @@ func reply(w http.ResponseWriter, status int, body any) {
 func (q request) serveRevision(w http.ResponseWriter) {
 	var siblings []object
 	for _, name := range slices.Sorted(maps.Keys(q.commit.files)) {
-		siblings = append(siblings, object{"rfilename": name})
+		b, sibling := q.commit.files[name], object{"rfilename": name}
+		if strings.EqualFold(q.URL.Query().Get("blobs"), "true") && !q.Mirror {
+			if sibling["size"], sibling["blobId"] = b.size, b.oid; b.sha256 != "" {
+				sibling["lfs"] = object{"sha256": b.sha256, "size": b.size, "pointerSize": len(b.pointer())}
+			}
+		}
+		siblings = append(siblings, sibling)
 	}
 	reply(w, http.StatusOK, object{
 		"id": q.repo, "sha": q.commit.sha, "lastModified": q.commit.time.UTC().Format("2006-01-02T15:04:05.000Z"),
-		"private": q.Private, "siblings": siblings,
+		"private": q.Private, "siblings": siblings[:min(len(siblings), maxSiblings)],
 	})
 }
 

@@ -32,7 +32,7 @@ type Settings struct {
 	Private, Gated bool
 	// PageSize is 1,000 by default.
 	PageSize int
-	// Mirror serves all bytes by itself, and sends no validator with them.
+	// Mirror serves all bytes by itself with no validator, and gives sizes only in a tree's pages.
 	Mirror bool
 	// Gzip compresses small files, whatever the client accepts.
 	Gzip bool
