@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,7 +34,9 @@ func newArena(b *testing.B) arena {
 	testkit.Must(b, err)
 	testkit.TimeRead(b, original, 0) // the server must not wait for a disk
 	store := lights3.Start(b, filepath.Dir(original))
-	s.Set(hub.Settings{Latency: lights3.StoreLink.Latency, CDN: store.Endpoint() + "/" + lights3.Bucket})
+	// huggingface_hub would take the same host name for the Hub itself.
+	cdn := strings.Replace(store.Endpoint(), "127.0.0.1", "localhost", 1)
+	s.Set(hub.Settings{Latency: lights3.StoreLink.Latency, CDN: cdn + "/" + lights3.Bucket})
 	return arena{b, s, store, original, "/" + lights3.Bucket + "/" + info.Name(), info.Size()}
 }
 

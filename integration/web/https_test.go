@@ -25,6 +25,7 @@ const locations = `
 	location /unlisted/ { try_files $uri =403; }
 	location /moved/ { rewrite ^/moved/(.*) /signed/$1` + signed + ` redirect; }
 	location /insecure/ { return 302 http://127.0.0.1:$server_port/plain/m.params` + signed + `; }
+	location = /bucket { return 200 "<?xml?>"; }
 	location /indexed/ { autoindex on; }
 	location /whole/ { max_ranges 0; }
 	location /dated/ { etag off; }
@@ -77,6 +78,7 @@ func TestEveryCommandTakesASignedURL(t *testing.T) {
 	testkit.Contains(t, u.run("ls", dir+"/bare.safetensors"), "bias ")
 
 	u.ends(1, []string{"ls", file}, "403")
+	u.ends(1, []string{"ls", strings.Replace(file, "//", "/", 1) + signed}, "two slashes")
 	u.ends(1, []string{"ls", web.URL + "/signed/notes.txt" + signed}, "notes.txt")
 	u.ends(1, []string{"cat", file + "/absent.npy" + signed}, "absent")
 	u.ends(1, []string{"mount", web.URL + "/signed/absent" + signed, t.TempDir()}, "404")
@@ -116,12 +118,14 @@ func TestRightBytesOrTheCause(t *testing.T) {
 		holds(t, []byte(u.run("cat", web.URL+"/"+dir+"/m.params/t0.npy")), array)
 	}
 	for path, cause := range map[string]string{
-		"/packed/m.params":       "compresses the file",
-		"/unknown/m.params":      "neither a strong ETag nor Last-Modified",
-		"/insecure/m.params":     "has no TLS",
-		"/indexed/":              "web page",
-		"/indexed/absent.params": "absent.params: file does not exist: HTTP 404",
-		"/plain/absent.params":   "absent.params: file does not exist: HTTP 404",
+		"/packed/m.params":        "compresses the file",
+		"/unknown/m.params":       "neither a strong ETag nor Last-Modified",
+		"/insecure/m.params":      "has no TLS",
+		"/indexed/":               "web page",
+		"/indexed/absent.params":  "absent.params: file does not exist: HTTP 404",
+		"/bucket/absent.params":   "absent.params: file does not exist: HTTP 404",
+		"/packed/m.params/t0.npy": "compresses the file",
+		"/plain/absent.params":    "absent.params: file does not exist: HTTP 404",
 	} {
 		u.ends(1, []string{"ls", web.URL + path}, cause)
 	}

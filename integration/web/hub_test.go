@@ -53,7 +53,7 @@ func TestTheRealClientAcceptsTheServer(t *testing.T) {
 	files["a folder/small.bin"] = hub.File{Data: []byte("in LFS"), LFS: true}
 	args := []string{dir, hub.Token}
 	var last *hub.Server
-	for _, settings := range []hub.Settings{{PageSize: 2, Gzip: true}, {Mirror: true}, {Gated: true}, {Private: true}, {RationedUntil: time.Now().Add(time.Hour)}} {
+	for _, settings := range []hub.Settings{{PageSize: 2, Gzip: true}, {Mirror: true}, {Gated: true}, {Private: true}, {Rationed: time.Hour}} {
 		last = hub.Start(t)
 		last.Set(settings)
 		last.Commit("datasets/"+gpt2, "refs/pr/1", hub.Files{"rows.txt": {Data: []byte("rows")}})
@@ -154,10 +154,10 @@ func TestSignedURLsExpireDuringARead(t *testing.T) {
 	t.Parallel()
 	large := testkit.Arrays(1, 6<<20)[0]
 	s := startSmall(t, large)
-	s.Set(hub.Settings{UsesPerURL: 4})
+	s.Set(hub.Settings{UsesPerURL: 6})
 	m := newUser(t, s.Env("HF_TOKEN="+hub.Token)).mount(repoURL)
 	holds(t, testkit.ReadFile(t, m.Path("m.params/t0.npy")), large)
-	if counts := s.Counts(); counts.Expired == 0 || counts.Hub-1 > (counts.CDN-counts.Expired)/4+1 {
+	if counts := s.Counts(); counts.Expired == 0 || counts.Hub-1 > (counts.CDN-counts.Expired)/6+1 {
 		t.Errorf("%+v, want a new URL only when one has expired", counts)
 	}
 }
@@ -187,11 +187,11 @@ func TestAReaderWaitsOutARation(t *testing.T) {
 	s := startSmall(t, array)
 	u := newUser(t, s.Env())
 	m := u.mount(repoURL)
-	s.Set(hub.Settings{RationedUntil: time.Now().Add(2900 * time.Millisecond)})
+	s.Set(hub.Settings{Rationed: 1900 * time.Millisecond})
 	if holds(t, testkit.ReadFile(t, m.Path("m.params/t0.npy")), array); s.Counts().Rationed != 1 {
 		t.Errorf("%+v, want one refusal", s.Counts())
 	}
-	s.Set(hub.Settings{RationedUntil: time.Now().Add(4 * time.Minute)})
+	s.Set(hub.Settings{Rationed: 4 * time.Minute})
 	u.ends(1, []string{"ls", repoURL, "--timeout=2s"}, "429", "no request for another", "HF_HUB_OFFLINE=1")
 }
 

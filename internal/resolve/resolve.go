@@ -19,6 +19,7 @@ import (
 	"ndfs/internal/browse"
 	"ndfs/internal/cache"
 	"ndfs/internal/catalog"
+	"ndfs/internal/errkind"
 	"ndfs/internal/formats"
 	"ndfs/internal/stores"
 	"ndfs/internal/tree"
@@ -163,6 +164,9 @@ func splitAtStore(ctx context.Context, c *catalog.Catalog, name string) (root re
 			return root, "", first
 		case err == nil:
 			return root, strings.TrimPrefix(name, at), nil
+		case !mayBeAbsent && !c.Local() && path.Ext(at) == "" && errkind.Of(err).Sentinel == nil:
+			// A web server may answer oddly for a folder, which is not what the user has asked for.
+			return root, "", first
 		case !mayBeAbsent:
 			return root, "", err
 		case at == "/":

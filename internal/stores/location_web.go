@@ -43,9 +43,10 @@ func cutQuery(source string) (before, query string, hasQueries bool) {
 }
 
 // WithoutQuery returns a source as it may be shown. The query of a web URL may be a credential.
+// So may that of one which has lost a slash, as Python's pathlib makes it.
 func WithoutQuery(source string) string {
-	before, _, _ := cutQuery(source)
-	return before
+	_, query, _ := cutQuery(strings.Replace(source, ":/", "://", 1))
+	return strings.TrimSuffix(source, query)
 }
 
 func parseHubURL(scheme, host, name string) (Location, error) {

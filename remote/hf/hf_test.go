@@ -236,13 +236,13 @@ func TestWhereTheTokenIsFound(t *testing.T) {
 }
 
 func TestARationIsWaitedFor(t *testing.T) {
-	s := start(t, hub.Settings{RationedUntil: time.Now().Add(900 * time.Millisecond)})
+	s := start(t, hub.Settings{Rationed: 900 * time.Millisecond})
 	storetest.Holds(t, retry.Wrap(open(t, repo, nil), retry.Options{}), "/sub/weights", weights)
-	if counts := s.Counts(); counts.Rationed > 1 {
+	if counts := s.Counts(); counts.Rationed != 1 {
 		t.Errorf("%+v: asked again too soon", counts)
 	}
 
-	s.Set(hub.Settings{RationedUntil: time.Now().Add(5 * time.Minute)})
+	s.Set(hub.Settings{Rationed: 5 * time.Minute})
 	s.Reset()
 	store := open(t, repo, nil)
 	fails(t, readAll(t.Context(), store, "/config.json"), remote.ErrUnavailable, "429")
@@ -271,7 +271,7 @@ func TestNotesSaveRequestsAndServeOffline(t *testing.T) {
 	if first, again, byCommit := requests(repo), requests(repo), requests(repo+"@"+commit); first != 3 || again != 1 || byCommit != 0 {
 		t.Errorf("%d, %d and %d requests", first, again, byCommit)
 	}
-	s.Set(hub.Settings{RationedUntil: time.Now().Add(time.Minute)})
+	s.Set(hub.Settings{Rationed: time.Minute})
 	fails(t, readAll(t.Context(), open(t, repo, kept), "/config.json"), remote.ErrUnavailable, "HF_HUB_OFFLINE=1", commit[:7])
 
 	for _, variables := range []string{"HF_HUB_OFFLINE=on", "HF_HUB_OFFLINE= TRANSFORMERS_OFFLINE=True"} {

@@ -53,10 +53,14 @@ func (s *Server) serveHub(w http.ResponseWriter, r *http.Request, settings Setti
 	name, _ := url.PathUnescape(match[5])
 	s.mu.Lock()
 	exists, found := s.revisions[repo] != nil, s.revisions[repo][revision]
+	if s.firstAsked.IsZero() {
+		s.firstAsked = time.Now()
+	}
+	wait := settings.Rationed - time.Since(s.firstAsked)
 	s.mu.Unlock()
 	token := r.Header.Get("Authorization")
 	q := request{r, settings, repo, name, found, settings.Gated && token == ""}
-	switch wait := time.Until(settings.RationedUntil); {
+	switch {
 	case wait > 0:
 		s.count(func(c *Counts) { c.Rationed++ })
 		w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=0;t=%d`, wait/time.Second))

@@ -39,8 +39,8 @@ type Settings struct {
 	// UsesPerURL, if set, is the number of requests after which a signed URL expires. With
 	// a negative one, none ever works.
 	UsesPerURL int
-	// RationedUntil is when the Hub stops answering with 429.
-	RationedUntil time.Time
+	// Rationed is how long the Hub answers with 429, from its next request on.
+	Rationed time.Duration
 	// Latency passes before each reply of the Hub itself.
 	Latency time.Duration
 	// CDN, if set, is the URL of another server's folder that has the large files, by their SHA-256.
@@ -68,6 +68,8 @@ type Server struct {
 	mu       sync.Mutex
 	settings Settings
 	counts   Counts
+	// firstAsked is the time of the first request since Set.
+	firstAsked time.Time
 	// revisions holds each repository's commits, by their own names and by those of branches.
 	revisions map[string]map[string]*commit
 	signed    []*signedURL
@@ -123,7 +125,7 @@ func (s *Server) Env(more ...string) []string {
 func (s *Server) Set(settings Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.settings = settings
+	s.settings, s.firstAsked = settings, time.Time{}
 }
 
 // Counts returns the counts so far.

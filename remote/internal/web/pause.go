@@ -32,8 +32,9 @@ func (p *pauses) check(host string) error {
 }
 
 func (p *pauses) note(reply *http.Response, cause error) {
-	if reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusServiceUnavailable {
-		p.byHost.Store(reply.Request.URL.Host, pause{time.Now().Add(min(pauseOf(reply), maxPause)), cause})
+	isBusy := reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusServiceUnavailable
+	if wait := min(pauseOf(reply), maxPause); isBusy && wait > 0 {
+		p.byHost.Store(reply.Request.URL.Host, pause{time.Now().Add(wait), cause})
 	}
 }
 
