@@ -45,22 +45,28 @@ func BenchmarkLoadInto(b *testing.B) {
 		{"load_into, casting to bfloat16", "dtype=torch.bfloat16", false},
 		{"load_into, on the meta device", `device="meta"`, false},
 	} {
-		var peaks [2]float64
+		var peaks [3]float64
 		contender := func(peak *float64, code string) func() time.Duration {
 			return func() time.Duration {
-				j.do("model = layers.model(%d, %d, %s); bench.warm(1 << 30); before = layers.reset_peak(model)", width, layers, c.options)
+				j.do("model = layers.model(%d, %d, %s); bench.warm(1 << 30); layers.rest(); before = layers.reset_peak(model)", width, layers, c.options)
 				took := j.do("%s", code).Seconds
 				*peak = max(*peak, evaluate[float64](j, "layers.peak_beyond(model, before)"))
 				j.do("layers.check(model, safetensors.torch.load_file(%q)); del model; bench.forget()", path)
 				return time.Duration(took * float64(time.Second))
 			}
 		}
-		seconds := testkit.InTurns(5,
+		contenders := []func() time.Duration{
 			contender(&peaks[0], fmt.Sprintf("ndfs.load_into(model, %q)", path)),
-			contender(&peaks[1], fmt.Sprintf("layers.with_memory(model).load_state_dict(safetensors.torch.load_file(%q))", path)))
+			contender(&peaks[1], fmt.Sprintf("layers.with_memory(model).load_state_dict(safetensors.torch.load_file(%q))", path)),
+		}
+		if c.hasTarget {
+			contenders = append(contenders, contender(&peaks[2], fmt.Sprintf("layers.plain_reads(model, %q)", path)))
+		}
+		seconds := testkit.InTurns(5, contenders...)
 		testkit.Figure(c.what+": seconds", seconds[0])
 		if speed := c.what + ": speed / load_file and load_state_dict"; c.hasTarget {
 			testkit.AtLeast(speed, seconds[1]/seconds[0], 1.5)
+			testkit.Figure("plain reads into the model, which bound that: speed / load_file and load_state_dict", seconds[1]/seconds[2])
 			testkit.Figure("load_file and load_state_dict: peak memory beyond the model, MiB", peaks[1]/(1<<20))
 		} else {
 			testkit.Figure(speed, seconds[1]/seconds[0])

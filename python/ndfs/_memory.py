@@ -19,9 +19,11 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *3 * [ctypes.c_int], ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 _SMALL_BYTES = 256 << 10
+_HUGE_PAGE_BYTES = 2 << 20
 
 # The start and end of all memory that other jobs see too. CUDA gives hosts and devices one address space.
 _shared: dict[int, int] = {}
@@ -103,6 +105,13 @@ def allocate(sizes: list[int]) -> list[NDArray[numpy.uint8]]:
         pieces.append(numpy.asarray(piece))
         start += length
     return pieces
+
+
+def prefer_huge_pages(address: int, size: int) -> None:
+    """Make another library's memory cheaper to fill, in case it has no pages yet. A kernel may refuse."""
+    skipped = -address % _HUGE_PAGE_BYTES
+    if (length := (size - skipped) // _HUGE_PAGE_BYTES * _HUGE_PAGE_BYTES) > 0:
+        _libc.madvise(address + skipped, length, mmap.MADV_HUGEPAGE)
 
 
 def _discard(arena: mmap.mmap, start: int, length: int) -> None:

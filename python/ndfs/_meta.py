@@ -15,7 +15,11 @@ def twins_of(tied: list[Any]) -> dict[int, Any]:
     It is on the device of their mesh, or else on the default device.
     """
     device = torch.device(tied[0].device_mesh.device_type) if is_dtensor(tied[0]) else torch.empty(0).device
-    memory = torch.empty_like(tied[0].detach(), device="cpu" if device.type == "meta" else device)
+    first, device = tied[0].detach(), torch.device("cpu") if device.type == "meta" else device
+    if is_dtensor(first) or not first.is_contiguous():
+        memory = torch.empty_like(first, device=device)
+    else:  # the same, without the imports of over a second that empty_like makes for a meta tensor
+        memory = torch.empty(first.shape, dtype=first.dtype, device=device)
     return {id(tensor): _twin(tensor, memory.detach()) for tensor in tied}
 
 

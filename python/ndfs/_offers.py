@@ -13,6 +13,7 @@ from ._copying import Copying
 from ._dtypes import DTYPES, DType
 from ._errors import Error
 from ._memory import Source
+from ._names import stem_of
 from ._wire import Connection
 from ._workers import copiers
 
@@ -80,7 +81,7 @@ class _MountOffer:
         ]
 
     def choose(self, views: list[View]) -> None:
-        stems = [entry["file"].removesuffix(".npy") for entry in self.listing["tensors"]]
+        stems = [stem_of(entry) for entry in self.listing["tensors"]]
         self._names = ["@".join([stems[view.of.position], *view.operations]) for view in views]
         for name in self._names:
             with self._file_of(name) as path:

@@ -1,6 +1,7 @@
 """Fills tensors that torch owns, of any type, layout and device."""
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from ._arrays import Tensor, is_shared, torch_type
 from ._cuda import Device, DeviceMemory
 from ._dtypes import DType
-from ._memory import Source, bytes_at
+from ._memory import Source, bytes_at, prefer_huge_pages
 from ._shards import is_dtensor, local_of
 
 # On the CPU, a piece is converted while it is still in the processor's cache.
@@ -68,6 +69,8 @@ class Targets:
     def of(self, name: str, stored: DType, target: torch.Tensor) -> Tensor:
         """Return where elements of the stored type must go to reach `target`, in C order."""
         gpu, shape = self._gpu_of(target), tuple(target.shape)
+        if target.device.type == "cpu" and target.is_contiguous():
+            prefer_huge_pages(target.data_ptr(), target.nbytes)
         as_stored = target.dtype == torch_type(stored) and target.is_contiguous()
         if as_stored and not target.is_conj() and not target.is_neg():
             if gpu:
@@ -76,7 +79,8 @@ class Targets:
                 return Tensor(
                     name, stored, shape, memory=bytes_at(target, target.data_ptr(), target.nbytes, True)
                 )
-        return _Converted(name, stored, shape, target=target, gpu=gpu)
+        arranged = target.view(-1) if target.is_contiguous() else target
+        return _Converted(name, stored, shape, target=arranged, gpu=gpu)
 
     def _gpu_of(self, target: torch.Tensor) -> Device | None:
         if not _on_nvidia(target):
@@ -100,24 +104,41 @@ class _Converted(Tensor):
     gpu: Device | None = None
 
     def fill(self, at: int, source: Source) -> None:
-        buffer = (
-            self.gpu.pinned().buffer if self.gpu else numpy.empty(min(source.left, _PIECE_BYTES), numpy.uint8)
-        )
-        first = at // self.dtype.size
+        if self.gpu:
+            buffer = self.gpu.pinned().buffer
+        else:
+            buffer = numpy.empty(min(source.left, _PIECE_BYTES), numpy.uint8)
+        first, device = at // self.dtype.size, self.target.device
+        _use_one_core()
         # Without a context on this thread, torch could make one on the first GPU.
         with self.gpu.current() if self.gpu else contextlib.nullcontext(), torch.inference_mode():
-            while size := min(source.left, buffer.size):
-                source.read(buffer[:size])
-                # This copy waits, so the buffer is then free. The cast runs on the device.
-                values = torch.from_numpy(buffer[:size]).to(self.target.device).view(torch_type(self.dtype))
-                _copy_run(self.target, first, values)
-                first += len(values)
+            values = torch.frombuffer(buffer, dtype=torch_type(self.dtype))
+            while source.left:
+                if source.left < buffer.size:
+                    buffer, values = buffer[: source.left], values[: source.left // self.dtype.size]
+                source.read(buffer)
+                # The copy to a device waits, so the buffer is then free. The cast runs there.
+                _copy_run(self.target, first, values if device.type == "cpu" else values.to(device))
+                first += buffer.size // self.dtype.size
+
+
+# The OpenMP that torch is linked with, if any.
+_set_thread_count = getattr(ctypes.CDLL(torch._C.__file__), "omp_set_num_threads", None)
+
+
+def _use_one_core() -> None:
+    """Keep torch from giving this copier a thread for each core, which would spin beside the other copiers.
+
+    torch.set_num_threads would affect the whole process.
+    """
+    if torch.get_num_threads() > 1 and _set_thread_count:
+        _set_thread_count(1)
 
 
 def _copy_run(target: torch.Tensor, first: int, values: torch.Tensor) -> None:
     """Set the elements from `first` on, counted in C order."""
-    if target.ndim == 1 or target.is_contiguous():
-        target.view(-1)[first : first + len(values)].copy_(values)
+    if target.ndim == 1:
+        target[first : first + values.numel()] = values
         return
     row_length = target.numel() // len(target)
     row, skipped = divmod(first, row_length)

@@ -3,7 +3,9 @@
 import sys
 
 import torch
+import torch._dynamo  # or each fork would import it
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor, init_device_mesh
@@ -46,6 +48,11 @@ def on_gloo(rank):
             assert all(parameter.grad is not None for parameter in model.parameters())
             ndfs.load_into(model, PATH)
             check_whole(model)
+
+    dcp.save(model.state_dict(), checkpoint_id=f"{FOLDER}/dcp")
+    model = parallelize_module(network("meta"), mesh, PLAN)
+    ndfs.load_into(model, f"{FOLDER}/dcp")
+    check_whole(model)
 
     model = network(hidden=4)
     ndfs.load_into(model, PATH, shard={"0.*": 0, "2.weight": 1}, rank=rank, world=2)

@@ -179,7 +179,7 @@ def double(monkeypatch):
         scratch = double.gpu.allocate(tensor.nbytes)
         source, size = c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes)
         double.gpu.call("cuMemcpyHtoDAsync_v2", c_uint64(scratch.address), source, size, double.stream)
-        return torch.from_numpy(scratch.read(0, tensor.nbytes))
+        return torch.from_numpy(scratch.read(0, tensor.nbytes)).view(tensor.dtype)
 
     with monkeypatch.context() as patches:
         patches.setattr(torch, "empty", empty_anywhere)

@@ -1,4 +1,4 @@
-"""load_into, judged by load_state_dict, torch.chunk and transformers."""
+"""load_into, judged by load_state_dict and torch.chunk. integration/web compares it with transformers."""
 
 import copy
 import json
@@ -21,9 +21,9 @@ import ndfs
 from ndfs import _filling
 from ndfs._dtypes import DTYPES
 from ndfs._memory import Source
+from ndfs._offers import View, offer_of
 from ndfs._targets import Targets
-
-MODELS = Path(__file__).parents[2] / ".tools/models"
+from ndfs._workers import copiers
 
 
 def holder(tensors, **options):
@@ -99,8 +99,10 @@ def test_casts_and_layouts_give_the_bits_of_load_state_dict(any_mount, source, n
     state |= {"counts_": torch.arange(5), "conjugate_": torch.randn(3, dtype=torch.complex64)}
     state |= {"scalar_": torch.ones(1), "narrower_": state["narrower_"].double()}
     safetensors.torch.save_file(state, source / f"{name}.safetensors")
-    got, want = model(), model()
+    got, want, threads = model(), model(), torch.get_num_threads()
     ndfs.load_into(got, any_mount / f"{name}.safetensors")
+    with copiers() as pool:
+        assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == threads
     want.load_state_dict(state)
     for ours, theirs in zip(got.buffers(), want.buffers(), strict=True):
         assert ours.equal(theirs) and (ours.dtype, ours.stride()) == (theirs.dtype, theirs.stride())
@@ -111,8 +113,9 @@ def test_an_element_may_lie_in_two_ranges(tmp_path):
     (tmp_path / "raw").write_bytes(values.numpy().tobytes())
     with open(tmp_path / "raw") as file:
         tensor = Targets().of("w", DTYPES["float32"], target)
-        tensor.fill(20, Source((file.fileno(), 20, 3), (file.fileno(), 23, 25)))
-        tensor.fill(0, Source((file.fileno(), 0, 20)))
+        sources = Source((file.fileno(), 20, 3), (file.fileno(), 23, 25)), Source((file.fileno(), 0, 20))
+        with copiers() as pool:
+            list(pool.map(tensor.fill, (20, 0), sources))
     assert target.equal(values.double())
 
 
@@ -311,28 +314,6 @@ def test_a_checkpoint_that_is_replaced_after_its_listing(any_mount, mount, saved
         assert_same(model.state_dict(), before)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_models_of_transformers(tmp_path):
-    import transformers
-
-    (gpt2,) = MODELS.glob("models--distilbert--distilgpt2/snapshots/*")
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
-    llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=500, **sizes))
-    llama.save_pretrained(tmp_path, max_shard_size="40KB")
-    tokens = torch.tensor([[464, 206, 7, 318]])
-    for folder in (gpt2, tmp_path):
-        want = transformers.AutoModelForCausalLM.from_pretrained(folder)
-        with torch.device("meta"):
-            on_meta = transformers.AutoModelForCausalLM.from_config(want.config).eval()
-        # The second round fills a model that has memory.
-        for _ in range(2):
-            assert ndfs.load_into(on_meta, folder).missing_keys == []
-            with torch.no_grad():
-                assert on_meta(tokens).logits.equal(want(tokens).logits)
-                for parameter in on_meta.parameters():
-                    parameter.zero_()
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_scripted_model_and_a_shard_set(any_mount, source, name):
     want = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)).state_dict()
@@ -340,6 +321,22 @@ def test_a_scripted_model_and_a_shard_set(any_mount, source, name):
     save_torch_state_dict(dict(want), source / name, max_shard_size=64)
     model = torch.jit.script(nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4)))
     ndfs.load_into(model, any_mount / name)
+    assert_same(model.state_dict(), want)
+
+
+def test_the_daemon_refuses_a_wrong_choice(any_mount, mount, saved):
+    path = str(any_mount / saved({"w": torch.ones(2)}))
+    with offer_of(path, None) as offer, pytest.raises(ndfs.Error, match="@0:1,0:1"):
+        offer.choose([View(offer.tensors[0], ["0:1,0:1"])])
+    if any_mount is mount:
+        with offer_of(path, None) as offer, pytest.raises(ndfs.Error, match="tensor 1 of 1"):
+            offer.choose([View(offer.tensors[0]._replace(position=1), [])])
+
+
+def test_a_nested_save(tmp_path):
+    want = Net().state_dict()
+    ndfs.save(tmp_path / "m.safetensors", {"model": want, "epoch": 3})
+    ndfs.load_into(model := Net(), tmp_path / "m.safetensors", prefix="model.")
     assert_same(model.state_dict(), want)
 
 

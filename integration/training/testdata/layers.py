@@ -1,5 +1,10 @@
 """A model with the shapes of a transformer's layers, and what its loads are measured by."""
 
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import safetensors.torch
 import torch
 
@@ -25,6 +30,20 @@ def saved(path, width, layers):
         torch.add(values[: tensor.numel()], number, out=tensor.view(-1))
     safetensors.torch.save_file(state, path)
     return state
+
+
+def plain_reads(model, path):
+    """Copy each byte once, with nothing checked."""
+    with open(path, "rb") as file, ThreadPoolExecutor(4) as pool:
+        length = int.from_bytes(file.read(8), "little")
+        header, start = json.loads(file.read(length)), 8 + length
+        for name, tensor in model.state_dict().items():
+            pool.submit(os.preadv, file.fileno(), [tensor.numpy()], start + header[name]["data_offsets"][0])
+
+
+def rest():
+    """torch's threads spin for up to 200 ms after their last work, and would slow whoever comes next."""
+    time.sleep(0.25)
 
 
 def check(model, whole, rank=0, world=1):
