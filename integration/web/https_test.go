@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -146,7 +147,7 @@ func TestAServerThatIgnoresRangeIsReadOnce(t *testing.T) {
 	holds(t, []byte(u.run("cat", file+"/t5.npy")), arrays[5])
 	var gets, complete int
 	for _, r := range web.Requests(t) {
-		if r.Method == "GET" && r.Status == 200 {
+		if r.Method == http.MethodGet && r.Status == http.StatusOK {
 			if gets++; r.Bytes == int64(len(data)) {
 				complete++
 			}

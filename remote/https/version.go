@@ -132,7 +132,7 @@ func (s *store) unchanged(ctx context.Context, file remote.Info) bool {
 	if err != nil || reply.Header.Get("Content-Length") != strconv.FormatInt(file.Size, 10) || s.check(reply.Header, file) != nil {
 		return false
 	}
-	s.file(file, true)
+	s.file(file, true) // in case it was forgotten
 	return true
 }
 

@@ -33,14 +33,20 @@ def check_files(endpoint, commit, token=None):
     info = api.model_info(REPO, revision="main")
     assert info.sha == commit and info.last_modified
 
-    files = {entry.path: entry for entry in api.list_repo_tree(REPO, recursive=True) if isinstance(entry, RepoFile)}
+    files = {
+        entry.path: entry for entry in api.list_repo_tree(REPO, recursive=True) if isinstance(entry, RepoFile)
+    }
     assert files.pop(SMALL).lfs and len(files) == 3
     for name, file in files.items():
         want = published[name]
         assert (file.size, file.blob_id) == (want["size"], want["blob_id"])
         assert (file.lfs and file.lfs.sha256) == want.get("lfs_sha256")
         head = api.get_hf_file_metadata(url=hf_hub_url(REPO, name, endpoint=endpoint))
-        assert (head.commit_hash, head.size, head.etag) == (commit, file.size, want.get("lfs_sha256", file.blob_id))
+        assert (head.commit_hash, head.size, head.etag) == (
+            commit,
+            file.size,
+            want.get("lfs_sha256", file.blob_id),
+        )
     for sibling in api.model_info(REPO, files_metadata=True).siblings:
         if sibling.rfilename in files and endpoint != mirror[0]:
             file = files[sibling.rfilename]
@@ -54,10 +60,14 @@ def check_files(endpoint, commit, token=None):
 
 check_files(*plain)
 check_files(*mirror)
-check_files(*gated, token)
-check_files(*private, token)
+check_files(gated[0], gated[1], token)
+check_files(private[0], private[1], token)
 
-signed = HfApi(plain[0]).get_hf_file_metadata(url=hf_hub_url(REPO, "model.safetensors", endpoint=plain[0])).location
+signed = (
+    HfApi(plain[0])
+    .get_hf_file_metadata(url=hf_hub_url(REPO, "model.safetensors", endpoint=plain[0]))
+    .location
+)
 with (snapshot / "model.safetensors").open("rb") as original:
     assert httpx.get(signed, headers={"Range": "bytes=0-9999"}).content == original.read(10_000)
 assert not signed.startswith(plain[0])

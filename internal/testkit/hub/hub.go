@@ -19,9 +19,9 @@ import (
 	"ndfs/internal/testkit"
 )
 
+// Token is the only one that the server accepts, and Signature is in each signed URL.
+// Neither may appear in anything that ndfs prints or stores.
 const (
-	// Token is the only one that the server accepts, and Signature is in each signed URL.
-	// Neither may appear in anything that ndfs prints or stores.
 	Token     = "hf_secretToken"
 	Signature = "secretSignature"
 )
