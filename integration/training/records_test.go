@@ -91,15 +91,18 @@ import random, mxnet
 order = random.sample(range(%d), %[1]d)
 ours, theirs = ndfs.Records(%[2]q + ".rec"), mxnet.recordio.MXIndexedRecordIO(%[2]q + ".idx", %[2]q + ".rec", "r")
 keys = [theirs.keys[i] for i in order]
-total = sum(len(theirs.read_idx(key)) for key in keys)`, size.count, dir+"/a")
+total = sum(len(theirs.read_idx(key)) for key in keys)
+def in_batches(read, items):
+    assert sum(sum(map(len, read(items[i : i + 256]))) for i in range(0, len(items), 256)) == total`, size.count, dir+"/a")
 		took := testkit.InTurns(5,
 			seconds(j, "assert sum(len(theirs.read_idx(key)) for key in keys) == total"),
 			seconds(j, "assert sum(len(ours[i]) for i in order) == total"),
-			seconds(j, "assert sum(sum(map(len, ours.__getitems__(order[i:i+256]))) for i in range(0, len(order), 256)) == total"))
+			seconds(j, "in_batches(lambda batch: [theirs.read_idx(key) for key in batch], keys)"),
+			seconds(j, "in_batches(ours.__getitems__, order)"))
 		row := fmt.Sprintf("Records of %d kB, local, shuffled", size.bytes/1000)
 		testkit.Figure(row+": records a second", float64(size.count)/took[1])
 		testkit.AtLeast(row+": speed / MXIndexedRecordIO", took[0]/took[1], 1)
-		testkit.AtLeast(row+", in batches of 256: speed / MXIndexedRecordIO", took[0]/took[2], 1)
+		testkit.AtLeast(row+", in batches of 256: speed / MXIndexedRecordIO", took[2]/took[3], 1)
 		j.kill()
 		testkit.Must(b, os.RemoveAll(dir))
 	}
@@ -107,7 +110,7 @@ total = sum(len(theirs.read_idx(key)) for key in keys)`, size.count, dir+"/a")
 
 // BenchmarkRecordsFromS3 gives each turn records that no turn has read before.
 func BenchmarkRecordsFromS3(b *testing.B) {
-	const count, rounds, turn, cache = 8192, 3, 1024, "--cache-size=64M"
+	const count, rounds, turn, cache = 12288, 5, 1024, "--cache-size=64M"
 	s3 := lights3.Start(b, writeRecords(b, count, 110_000, "--whole"))
 	m, j := testkit.MountEnv(b, s3.Env(), s3.URL(""), cache), startJob(b, withCache(b, s3.Env(), cache)...)
 	j.do(`

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,9 +12,13 @@ import (
 	"ndfs/internal/objects"
 )
 
-// maxRecordGuess bounds what is read of a record before its length is known. An .idx may
-// list only some of the records, so the next one that it lists can be far away.
-const maxRecordGuess = 256 << 10
+const (
+	// maxRecordGuess bounds what is read of a record before its length is known. An .idx may
+	// list only some of the records, so the next one that it lists can be far away.
+	maxRecordGuess = 256 << 10
+	// Shuffled records pass through the cache only if it can hold one in this many.
+	minCachedShare = 4
+)
 
 // Batches reads the records of one open file, several at a time. One goroutine uses it.
 type Batches struct {
@@ -32,49 +37,63 @@ func (r *Records) Batches(file extent.Extent) *Batches {
 // one request, header and all. It starts on no more of them once more returns false.
 func (b *Batches) Read(ctx context.Context, positions []int, more func() bool, use func(i int, payload extent.Extent) error) error {
 	r := b.records
+	size := r.Files[0].Size
 	// What is fetched ahead of a shuffled reader is wasted, unless the cache keeps it.
-	fits := !r.catalog.Local() && storedFiles{r.Index}.Fit()
+	fits := r.catalog.Local() || r.catalog.cache.Holds(size)
+	// And a cache that can hold only a small part would cost more than its few hits save.
+	shuffled := b.file
+	if !fits && !r.catalog.cache.Holds(size/minCachedShare) {
+		shuffled = r.catalog.Uncached(r.Files[0])
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(objects.MaxRequests)
 	for i, position := range positions {
 		if !more() {
 			break
 		}
-		ahead := fits || position == b.next
-		b.next = position + 1
+		file, inOrder := shuffled, position == b.next
+		if b.next = position + 1; inOrder {
+			file = b.file
+		}
 		group.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
 			return errkind.CatchPanic(func() error {
-				payload, err := r.read(ctx, b.file, position)
-				if err != nil {
-					return r.catalog.withFileName(r.Files[0], err)
-				}
-				if ahead {
-					r.NoteOpen(position, payload.Length)
-				}
-				return use(i, payload)
+				return r.read(ctx, file, position, func(payload extent.Extent) error {
+					if fits || inOrder {
+						r.NoteOpen(position, payload.Length)
+					}
+					return use(i, payload)
+				})
 			})
 		})
 	}
-	return group.Wait()
+	return r.catalog.withFileName(r.Files[0], group.Wait())
 }
 
-func (r *Records) read(ctx context.Context, file extent.Extent, position int) (extent.Extent, error) {
+var heads = sync.Pool{New: func() any { return new([maxRecordGuess]byte) }}
+
+// read passes a record to use, which must not keep it.
+func (r *Records) read(ctx context.Context, file extent.Extent, position int, use func(payload extent.Extent) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	buffer := heads.Get().(*[maxRecordGuess]byte)
+	defer heads.Put(buffer)
 	start := r.Keys.Offset(position)
-	head := make([]byte, min(r.nextOffset(position)-start, maxRecordGuess))
+	head := buffer[:min(r.nextOffset(position)-start, maxRecordGuess)]
 	if err := file.ReadFull(ctx, head, start); err != nil {
-		return extent.Extent{}, err
+		return err
 	}
 	end := start + int64(len(head))
 	file = extent.Join(file.Slice(0, start), extent.Bytes(head), file.Slice(end, file.Length-end))
 	record, err := r.Keys.Record(file.Reader(ctx), position)
+	if err != nil {
+		return err
+	}
 	parts := make([]extent.Extent, len(record))
 	for i, span := range record {
 		parts[i] = file.Slice(span.Offset, span.Length)
 	}
-	return extent.Join(parts...), err
+	return use(extent.Join(parts...))
 }
 
 // nextOffset returns where the next listed record starts in the file, or the file ends.
