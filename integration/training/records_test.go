@@ -110,8 +110,13 @@ def in_batches(read, items):
 
 // BenchmarkRecordsFromS3 gives each turn records that no turn has read before.
 func BenchmarkRecordsFromS3(b *testing.B) {
-	const count, rounds, turn, cache = 12288, 5, 1024, "--cache-size=64M"
-	s3 := lights3.Start(b, writeRecords(b, count, 110_000, "--whole"))
+	b.Run("small", func(b *testing.B) { recordsFromS3(b, 100_000, 3000, "--cache-size=16M") })
+	b.Run("large", func(b *testing.B) { recordsFromS3(b, 8192, 110_000, "--cache-size=64M") })
+}
+
+func recordsFromS3(b *testing.B, count, bytes int, cache string) {
+	const rounds, turn = 5, 1024
+	s3 := lights3.Start(b, writeRecords(b, count, bytes, "--whole"))
 	m, j := testkit.MountEnv(b, s3.Env(), s3.URL(""), cache), startJob(b, withCache(b, s3.Env(), cache)...)
 	j.do(`
 import pathlib, random
@@ -124,15 +129,13 @@ def files(threads):
     return fetch
 def read(fetch, count):
     for _ in range(count // 256):
-        assert min(map(len, fetch([order.pop() for _ in range(256)]))) > 55_000
-assert files(1)([0]) == [records[0]]`, count, s3.URL("a.rec"), m.Path("a.rec"))
+        assert min(map(len, fetch([order.pop() for _ in range(256)]))) > %d
+assert files(1)([0]) == [records[0]]`, count, s3.URL("a.rec"), m.Path("a.rec"), bytes/2)
 	took := testkit.InTurns(rounds,
 		seconds(j, "read(records.__getitems__, %d)", turn),
-		seconds(j, "read(files(32), %d)", turn/2),
-		seconds(j, "read(files(256), %d)", turn/2))
-	const row = "Records of 110 kB from S3, cache too small, shuffled batches of 256"
+		seconds(j, "read(files(32), %d)", turn/2))
+	row := fmt.Sprintf("Records of %d kB from S3, cache too small, shuffled batches of 256", bytes/1000)
 	testkit.Figure(row+": records a second", turn/took[0])
 	testkit.Figure(row+": the same for one file a record, in 32 threads", turn/2/took[1])
-	testkit.Figure(row+": the same in 256 threads", turn/2/took[2])
 	testkit.AtLeast(row+": speed / one file a record, in 32 threads", 2*took[1]/took[0], 5)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,8 @@ import (
 const (
 	// batchBytes is about how much one answer holds. The client asks again for the rest.
 	batchBytes = 64 << 20
+	// placesAtOnce is how many records one message tells of.
+	placesAtOnce = 16
 	// pieceBytes is how much of a long record is borrowed at a time.
 	pieceBytes = 8 << 20
 )
@@ -64,35 +67,42 @@ func (s *Server) serveRecords(ctx context.Context, session *session) error {
 			return errkind.Mark(err, fs.ErrInvalid)
 		}
 		event, files = wire.Event{}, nil
-		if event.Ranges, err = fillBuffer(ctx, buffer, dataset, wanted); err != nil {
+		if event.Places, err = session.fillBuffer(ctx, buffer, dataset, wanted); err != nil {
 			return err
 		}
 	}
 }
 
-// fillBuffer returns the offset and length of each thing that it wrote.
-func fillBuffer(ctx context.Context, buffer *os.File, dataset *tree.Dataset, wanted wire.Wanted) ([][2]int64, error) {
-	var used atomic.Int64
-	ranges := make([][2]int64, max(len(wanted.Positions), 1))
+// fillBuffer writes what is wanted. It tells the client of most of that as it goes, so that the
+// client copies while the rest arrives, and returns the places that it has not told.
+func (s *session) fillBuffer(ctx context.Context, buffer *os.File, dataset *tree.Dataset, wanted wire.Wanted) (untold [][3]int64, err error) {
+	var (
+		used atomic.Int64
+		mu   sync.Mutex // guards untold
+	)
 	write := func(i int, data extent.Extent) error {
-		ranges[i] = [2]int64{used.Add(data.Length) - data.Length, data.Length}
-		return copyTo(ctx, io.NewOffsetWriter(buffer, ranges[i][0]), data)
+		start := used.Add(data.Length) - data.Length
+		if err := copyTo(ctx, io.NewOffsetWriter(buffer, start), data); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if untold = append(untold, [3]int64{int64(i), start, data.Length}); len(untold) < placesAtOnce {
+			return nil
+		}
+		event := wire.Event{Places: untold}
+		untold = nil
+		return s.send(event)
 	}
 	switch wanted.Table {
 	case wire.TableKeys:
-		return ranges, write(0, dataset.Keys())
+		err = write(0, dataset.Keys())
 	case wire.TableOffsets:
-		return ranges, write(0, dataset.Offsets())
+		err = write(0, dataset.Offsets())
+	default:
+		err = dataset.Read(ctx, wanted.Positions, func() bool { return used.Load() < batchBytes }, write)
 	}
-	started := 0
-	err := dataset.Read(ctx, wanted.Positions, func() bool {
-		if used.Load() >= batchBytes {
-			return false
-		}
-		started++
-		return true
-	}, write)
-	return ranges[:started], err
+	return untold, err
 }
 
 func copyTo(ctx context.Context, w io.Writer, data extent.Extent) (err error) {

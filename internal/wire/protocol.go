@@ -13,7 +13,8 @@
 //	attach   a listing, with the GPU allocation, which stays on the device for as
 //	         long as the connection is open
 //	records  a call with Records, a buffer, and the file itself if it is local; the client
-//	         answers each call with a Wanted, and the next says where that is in the buffer
+//	         answers each call with a Wanted, and gets the places of the first one or more
+//	         of those things, the last of them with the next call
 //	stage    progress; done, with the copy
 //	unstage  done, with the copies that matched
 //	status   done, with the daemon's status
@@ -113,9 +114,9 @@ type Event struct {
 	// its offset there, its length, and its offset in the packing.
 	Copy    [][4]int64 `json:"copy,omitempty"`
 	Records *Records   `json:"records,omitempty"`
-	// Ranges has the offset and length in the buffer of what was wanted. It may cover only
-	// the first of the positions.
-	Ranges   [][2]int64 `json:"ranges,omitempty"`
+	// Places has three numbers for each thing that is now in the buffer: its place among
+	// those wanted, its offset and its length.
+	Places   [][3]int64 `json:"places,omitempty"`
 	Progress *Progress  `json:"progress,omitempty"`
 	Done     bool       `json:"done,omitempty"`
 	Staged   []Staged   `json:"staged,omitempty"`

@@ -137,9 +137,14 @@ class _Session:
     def fetch(self, **wanted: object) -> list[bytes]:
         """Return a table, or the records at the first one or more of some positions."""
         self._connection.send(wanted, self._call)
-        with self._connection.receive() as message:
-            self._call = message.call
-            return [_read(self._descriptors[0], *place) for place in message.body["ranges"]]
+        fetched: dict[int, bytes] = {}
+        self._call = 0
+        while not self._call:
+            with self._connection.receive() as message:
+                self._call = message.call
+                for i, offset, length in message.body.get("places", ()):
+                    fetched[i] = _read(self._descriptors[0], offset, length)
+        return [fetched[i] for i in range(len(fetched))]
 
 
 def _close(connection: Connection, descriptors: list[int]) -> None:
