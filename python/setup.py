@@ -37,7 +37,11 @@ class BuildWithCommand(build_py):  # type: ignore[misc]
         if GIVEN:
             shutil.copy(GIVEN, command)
             return
-        flags = ["-trimpath", "-buildvcs=false", f"-ldflags=-X main.version={self.distribution.get_version()}"]
+        flags = [
+            "-trimpath",
+            "-buildvcs=false",
+            f"-ldflags=-X main.version={self.distribution.get_version()}",
+        ]
         if subprocess.run(["go", "build", *flags, "-o", command, "./cmd/ndfs"], cwd=ROOT).returncode != 0:
             raise SystemExit("cannot build the ndfs command: to install without it, set NDFS_WHEEL_BINARY=''")
 

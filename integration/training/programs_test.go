@@ -11,6 +11,7 @@ import (
 
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/fakecuda"
+	"ndfs/internal/testkit/lights3"
 )
 
 // built returns a path beneath build/, which a target of the Makefile makes.
@@ -52,6 +53,31 @@ func TestFineTuningExample(t *testing.T) {
 		t.Errorf("the loss does not halve:\n%s", printed)
 	}
 	testkit.Contains(t, testkit.Run(t, "ls", filepath.Join(dir, "tuned.safetensors")), "0.weight", "2.bias")
+}
+
+// TestTheManualsExamples runs each but MXNet's, in an empty folder.
+func TestTheManualsExamples(t *testing.T) {
+	page, _, _ := strings.Cut(string(testkit.ReadFile(t, filepath.Join(testkit.Root(), "docs/training.md"))), "### MXNet")
+	dir := t.TempDir()
+	s3 := lights3.Start(t, dir)
+	j := startJob(t, s3.Env()...)
+	j.do(`
+import io, os, struct, PIL.Image, torch
+os.chdir(%q)
+os.makedirs("models/tiny"), os.mkdir("data")
+tiny = torch.nn.ModuleDict({"embed": torch.nn.Embedding(1000, 64), "fc": torch.nn.Linear(64, 256)})
+ndfs.save("models/tiny/model.safetensors", tiny.state_dict())
+PIL.Image.new("RGB", (40, 30)).save(picture := io.BytesIO(), "JPEG")
+record = struct.pack("<IfQQ", 0, 7, 0, 0) + picture.getvalue()
+with open("data/train.rec", "wb") as file:
+    file.write(600 * (struct.pack("<II", 0xCED7230A, len(record)) + record + bytes(-len(record) %% 4)))`, dir)
+	examples := regexp.MustCompile("(?s)```python\n(.*?)```").FindAllStringSubmatch(page, -1)
+	if len(examples) < 6 {
+		t.Fatalf("found %d examples", len(examples))
+	}
+	for _, example := range examples {
+		j.do("os.chdir(%q); exec(%q, {})", t.TempDir(), strings.ReplaceAll(example[1], "s3://", s3.URL("")))
+	}
 }
 
 func TestMXNetRecipe(t *testing.T) {

@@ -1,11 +1,12 @@
-"""Load, share and save the tensors of checkpoints that ndfs serves.
+"""Load, share and save the tensors of checkpoints, wherever they are.
 
-    weights = ndfs.load("/mnt/m/resnet-0000.params")       # private and trainable
-    weights = ndfs.share("/mnt/m/resnet-0000.params")      # one copy for every job on the host
+    weights = ndfs.load("s3://models/llama")               # private and trainable
+    weights = ndfs.share("resnet-0000.params")             # one copy for every job on the host
     ndfs.load_into(model, "s3://models/llama")             # fills a torch model's own tensors
     ndfs.save("s3://models/tuned.safetensors", weights)
+    records = ndfs.Records("s3://data/train.rec")          # a torch Dataset
 
-Each call makes its own connection, so all are safe in threads and in forked or spawned workers.
+No mount is needed. All calls are safe in threads and in forked or spawned workers.
 """
 
 from ._arrays import DeviceArray, is_shared

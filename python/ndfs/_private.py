@@ -60,7 +60,11 @@ class _Daemon:
             with theirs, open(writing, "wb", buffering=0) as stderr:
                 # In a session of its own, it gets no Ctrl-C that is meant for the job.
                 process = subprocess.Popen(
-                    command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=stderr, start_new_session=True
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=stderr,
+                    start_new_session=True,
                 )
             _children.append(process)
             with self._listener.receive() as greeting:
