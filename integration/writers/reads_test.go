@@ -7,11 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/lights3"
 )
 
-// view gives the paths at which one kind of mount has a container's tensors and its file.
+// view is a kind of mount. A container's tensors are under its name and suffix, and its
+// file is in folder.
 type view struct {
 	flags          []string
 	suffix, folder string
@@ -19,50 +22,82 @@ type view struct {
 
 var views = []view{{nil, "", ".ndfs/files"}, {[]string{"--files"}, ".d", ""}, {[]string{"--writable"}, ".d", ""}}
 
+const smallTensors, smallFiles = 2000, 500
+
+var reads = []struct {
+	name, title string
+	read        func(b *testing.B, m *testkit.Mounted, v view)
+}{
+	{"tensor", "a tensor of 256 MiB", func(b *testing.B, m *testkit.Mounted, v view) {
+		testkit.TimeRead(b, m.Path("large.params"+v.suffix, "t0.npy"), os.O_RDONLY)
+	}},
+	{"container", "a container of 256 MiB as a file", func(b *testing.B, m *testkit.Mounted, v view) {
+		testkit.TimeRead(b, m.Path(v.folder, "large.params"), os.O_RDONLY)
+	}},
+	{"small-tensors", "2,000 small tensors", func(b *testing.B, m *testkit.Mounted, v view) {
+		for i := range smallTensors {
+			testkit.ReadFile(b, m.Path("small.params"+v.suffix, fmt.Sprintf("t%d.npy", i)))
+		}
+	}},
+	{"small-files", "500 small files, 32 at a time", func(b *testing.B, m *testkit.Mounted, _ view) {
+		var readers errgroup.Group
+		readers.SetLimit(32)
+		for i := range smallFiles {
+			readers.Go(func() error {
+				_, err := os.ReadFile(m.Path("data", fmt.Sprintf("%d.txt", i)))
+				return err
+			})
+		}
+		testkit.Must(b, readers.Wait())
+	}},
+}
+
 func BenchmarkReadsBesideWrites(b *testing.B) {
-	const smallTensors = 2000
 	dir := b.TempDir()
 	testkit.WriteParams(b, filepath.Join(dir, "large.params"), testkit.Arrays(1, 256*mib/4)...)
 	testkit.WriteParams(b, filepath.Join(dir, "small.params"), testkit.Arrays(smallTensors, 1024)...)
+	for i := range smallFiles {
+		testkit.WriteFile(b, filepath.Join(dir, "data", fmt.Sprintf("%d.txt", i)), make([]byte, 4096))
+	}
 	testkit.WriteBack(b, dir)
 	server := lights3.Start(b, dir)
-	reads := []struct {
-		title string
-		read  func(m *testkit.Mounted, v view)
-	}{
-		{"a tensor of 256 MiB", func(m *testkit.Mounted, v view) {
-			testkit.TimeRead(b, m.Path("large.params"+v.suffix, "t0.npy"), os.O_RDONLY)
-		}},
-		{"its container as a file", func(m *testkit.Mounted, v view) { testkit.TimeRead(b, m.Path(v.folder, "large.params"), os.O_RDONLY) }},
-		{"2,000 small tensors", func(m *testkit.Mounted, v view) {
-			for i := range smallTensors {
-				testkit.ReadFile(b, m.Path("small.params"+v.suffix, fmt.Sprintf("t%d.npy", i)))
-			}
-		}},
+	for _, r := range reads {
+		for name, source := range map[string]store{"local": {url: dir}, "s3": {url: server.URL(""), env: server.Env()}} {
+			b.Run(name+"/"+r.name, func(b *testing.B) { compareViews(b, source, r.title+", "+name, r.read) })
+		}
 	}
-	for _, source := range []struct {
-		name string
-		store
-	}{{"local", store{url: dir}}, {"s3", store{url: server.URL(""), env: server.Env()}}} {
-		b.Run(source.name, func(b *testing.B) {
-			for _, r := range reads {
-				var turns []func() time.Duration
-				for _, v := range views {
-					// Each turn is the first read of a new mount.
-					turns = append(turns, func() time.Duration {
-						cache := b.TempDir()
-						defer os.RemoveAll(cache)
-						m := testkit.MountEnv(b, source.env, source.url, append([]string{"--cache-dir", filepath.Join(cache, "cache")}, v.flags...)...)
-						defer m.Unmount()
-						testkit.WarmMemory(b, 512*mib)
-						return testkit.Timed(func() { r.read(m, v) })
-					})
-				}
-				seconds := testkit.InTurns(9, turns...)
-				for i, v := range views[1:] {
-					testkit.AtLeast(fmt.Sprintf("Reading %s, %s, %s: speed against a default mount", r.title, source.name, v.flags[0]), seconds[0]/seconds[i+1], 0.95)
-				}
-			}
-		})
+}
+
+// compareViews times the first read of a new mount, and reads of a mount that has served it before.
+func compareViews(b *testing.B, source store, title string, read func(*testing.B, *testkit.Mounted, view)) {
+	mount := func(v view) (*testkit.Mounted, func()) {
+		scratch := b.TempDir()
+		m := testkit.MountEnv(b, source.env, source.url, append([]string{"--cache-dir", filepath.Join(scratch, "cache")}, v.flags...)...)
+		return m, func() { m.Unmount(); testkit.Must(b, os.RemoveAll(scratch)) }
 	}
+	race := func(when string, rounds int, turn func(v view) func() time.Duration) {
+		var turns []func() time.Duration
+		for _, v := range views {
+			turns = append(turns, turn(v))
+		}
+		seconds := testkit.InTurns(rounds, turns...)
+		testkit.Figure(fmt.Sprintf("Reading %s, %s: a default mount, milliseconds", title, when), 1000*seconds[0])
+		for i, v := range views[1:] {
+			testkit.AtLeast("The same under "+v.flags[0]+": speed against that", seconds[0]/seconds[i+1], 0.95)
+		}
+	}
+	race("first", 9, func(v view) func() time.Duration {
+		return func() time.Duration {
+			m, unmount := mount(v)
+			defer unmount()
+			testkit.WarmMemory(b, 256*mib)
+			return testkit.Timed(func() { read(b, m, v) })
+		}
+	})
+	race("again", 21, func(v view) func() time.Duration {
+		m, unmount := mount(v)
+		b.Cleanup(unmount)
+		read(b, m, v)
+		return func() time.Duration { return testkit.Timed(func() { read(b, m, v) }) }
+	})
 }
