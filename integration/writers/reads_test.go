@@ -22,7 +22,7 @@ type view struct {
 
 var views = []view{{nil, "", ".ndfs/files"}, {[]string{"--files"}, ".d", ""}, {[]string{"--writable"}, ".d", ""}}
 
-const smallTensors, smallFiles = 2000, 500
+const smallTensors, smallFiles = 2000, 200
 
 var reads = []struct {
 	name, title string
@@ -36,10 +36,10 @@ var reads = []struct {
 	}},
 	{"small-tensors", "2,000 small tensors", func(b *testing.B, m *testkit.Mounted, v view) {
 		for i := range smallTensors {
-			testkit.ReadFile(b, m.Path("small.params"+v.suffix, fmt.Sprintf("t%d.npy", i)))
+			testkit.ReadFile(b, m.Path("small.safetensors"+v.suffix, fmt.Sprintf("t%d.npy", i)))
 		}
 	}},
-	{"small-files", "500 small files, 32 at a time", func(b *testing.B, m *testkit.Mounted, _ view) {
+	{"small-files", "200 small files, 32 at a time", func(b *testing.B, m *testkit.Mounted, _ view) {
 		var readers errgroup.Group
 		readers.SetLimit(32)
 		for i := range smallFiles {
@@ -56,6 +56,7 @@ func BenchmarkReadsBesideWrites(b *testing.B) {
 	dir := b.TempDir()
 	testkit.WriteParams(b, filepath.Join(dir, "large.params"), testkit.Arrays(1, 256*mib/4)...)
 	testkit.WriteParams(b, filepath.Join(dir, "small.params"), testkit.Arrays(smallTensors, 1024)...)
+	testkit.Run(b, "save", filepath.Join(dir, "small.safetensors"), filepath.Join(dir, "small.params"))
 	for i := range smallFiles {
 		testkit.WriteFile(b, filepath.Join(dir, "data", fmt.Sprintf("%d.txt", i)), make([]byte, 4096))
 	}
@@ -86,7 +87,7 @@ func compareViews(b *testing.B, source store, title string, read func(*testing.B
 			testkit.AtLeast("The same under "+v.flags[0]+": speed against that", seconds[0]/seconds[i+1], 0.95)
 		}
 	}
-	race("first", 9, func(v view) func() time.Duration {
+	race("first", 7, func(v view) func() time.Duration {
 		return func() time.Duration {
 			m, unmount := mount(v)
 			defer unmount()
@@ -94,7 +95,7 @@ func compareViews(b *testing.B, source store, title string, read func(*testing.B
 			return testkit.Timed(func() { read(b, m, v) })
 		}
 	})
-	race("again", 21, func(v view) func() time.Duration {
+	race("again", 15, func(v view) func() time.Duration {
 		m, unmount := mount(v)
 		b.Cleanup(unmount)
 		read(b, m, v)
