@@ -69,36 +69,35 @@ func BenchmarkReadsBesideWrites(b *testing.B) {
 	}
 }
 
-// compareViews times the first read of a new mount, and reads of a mount that has served it before.
+// compareViews times a new mount's first read and its third, for which the second has filled
+// the caches. Both differ from one mount to the next, so each turn has a new one.
 func compareViews(b *testing.B, source store, title string, read func(*testing.B, *testkit.Mounted, view)) {
-	mount := func(v view) (*testkit.Mounted, func()) {
-		scratch := b.TempDir()
-		m := testkit.MountEnv(b, source.env, source.url, append([]string{"--cache-dir", filepath.Join(scratch, "cache")}, v.flags...)...)
-		return m, func() { m.Unmount(); testkit.Must(b, os.RemoveAll(scratch)) }
+	const rounds = 9
+	var turns []func() time.Duration
+	repeats := make([][]float64, len(views))
+	for i, v := range views {
+		turns = append(turns, func() time.Duration {
+			scratch := b.TempDir()
+			defer os.RemoveAll(scratch)
+			m := testkit.MountEnv(b, source.env, source.url, append([]string{"--cache-dir", filepath.Join(scratch, "cache")}, v.flags...)...)
+			defer m.Unmount()
+			testkit.WarmMemory(b, 256*mib)
+			timed := func() time.Duration { return testkit.Timed(func() { read(b, m, v) }) }
+			first, _, third := timed(), timed(), timed()
+			repeats[i] = append(repeats[i], third.Seconds())
+			return first
+		})
 	}
-	race := func(when string, rounds int, turn func(v view) func() time.Duration) {
-		var turns []func() time.Duration
-		for _, v := range views {
-			turns = append(turns, turn(v))
-		}
-		seconds := testkit.InTurns(rounds, turns...)
+	report := func(when string, seconds []float64) {
 		testkit.Figure(fmt.Sprintf("Reading %s, %s: a default mount, milliseconds", title, when), 1000*seconds[0])
 		for i, v := range views[1:] {
 			testkit.AtLeast("The same under "+v.flags[0]+": speed against that", seconds[0]/seconds[i+1], 0.95)
 		}
 	}
-	race("first", 7, func(v view) func() time.Duration {
-		return func() time.Duration {
-			m, unmount := mount(v)
-			defer unmount()
-			testkit.WarmMemory(b, 256*mib)
-			return testkit.Timed(func() { read(b, m, v) })
-		}
-	})
-	race("again", 15, func(v view) func() time.Duration {
-		m, unmount := mount(v)
-		b.Cleanup(unmount)
-		read(b, m, v)
-		return func() time.Duration { return testkit.Timed(func() { read(b, m, v) }) }
-	})
+	report("first", testkit.InTurns(rounds, turns...))
+	var again []float64
+	for _, taken := range repeats {
+		again = append(again, testkit.Median(taken))
+	}
+	report("again", again)
 }

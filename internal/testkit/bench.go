@@ -29,10 +29,15 @@ func InTurns(rounds int, contenders ...func() time.Duration) []float64 {
 	}
 	medians := make([]float64, len(contenders))
 	for i, taken := range samples {
-		slices.Sort(taken)
-		medians[i] = (taken[(rounds-1)/2] + taken[rounds/2]) / 2
+		medians[i] = Median(taken)
 	}
 	return medians
+}
+
+// Median sorts the samples, and returns their median.
+func Median(samples []float64) float64 {
+	slices.Sort(samples)
+	return (samples[(len(samples)-1)/2] + samples[len(samples)/2]) / 2
 }
 
 // Timed returns how long work takes.
