@@ -79,6 +79,30 @@ func isReadOrChange(r *http.Request) bool {
 }
 
 func (s *site) set(faults proxy.Faults) {
+	s.setting.Lock()
+	defer s.setting.Unlock()
+	s.faults = faults
+	s.applyFaults()
+}
+
+// spareUploads counts the uploads for whose sake HDFS refuses no connection. It cannot resume
+// a file, and the test cluster's small blocks make a large one meet a refusal at each attempt.
+func (s *site) spareUploads(n int) {
+	s.setting.Lock()
+	defer s.setting.Unlock()
+	if s.metadata == nil {
+		return
+	}
+	if s.spared += n; s.faults.RefuseEvery > 0 {
+		s.applyFaults()
+	}
+}
+
+func (s *site) applyFaults() {
+	faults := s.faults
+	if s.spared > 0 {
+		faults.RefuseEvery = 0
+	}
 	for _, link := range s.data {
 		link.Set(faults)
 	}

@@ -25,7 +25,7 @@ import (
 const (
 	// savesDir lies among the sources, whose readers pass over hidden names.
 	savesDir = ".saves"
-	// spoolMiB has room for large saves: one open for each writer, and maxKept kept.
+	// spoolMiB has room for the large saves that are open, and maxKept kept for each writer.
 	spoolMiB, maxKept = 160, 2
 )
 
@@ -37,6 +37,8 @@ type saves struct {
 	// roomy is held while the spool's disk is full, and by whoever cannot bear that. alone is
 	// held while an old daemon lives on. They are taken in this order, after site.reachable.
 	roomy, alone sync.Mutex
+	// large is set while a writer has a large save to make. Two at once would take most of a small host.
+	large atomic.Bool
 }
 
 func (s *site) mountWritable(spool *disk) *site {
@@ -57,6 +59,8 @@ func (s *site) calmly(work func() error) error {
 		lock.Lock()
 		defer lock.Unlock()
 	}
+	s.spareUploads(1)
+	defer s.spareUploads(-1)
 	return work()
 }
 
@@ -98,6 +102,8 @@ type writer struct {
 	// generation is the latest that a process was given, through orders.
 	generation int
 	orders     io.Writer
+	// large has the generations that were large.
+	large []int
 	// kept is the latest generation that was kept for the file's own name.
 	kept   int
 	pushed bool
@@ -108,7 +114,7 @@ type writer struct {
 // newWriter puts the first generation in the store.
 func (s *site) newWriter(kind string) *writer {
 	w := &writer{site: s, kind: kind, ledger: newLedger(kind), generation: 1}
-	data, err := savedBytes(kind, 1)
+	data, err := savedBytes(kind, 1, false)
 	testkit.Must(s.t, err)
 	s.put(w.inStore(targets[kind]), data)
 	w.ledger.note(report{Generation: 1, Digest: digestOf(data), Saved: true})
@@ -142,9 +148,18 @@ func (w *writer) start(stderr io.Writer) (*exec.Cmd, io.Reader, error) {
 	return cmd, stdout, err
 }
 
+func (w *writer) isLarge() bool { return slices.Contains(w.large, w.generation) }
+
 func (w *writer) order() {
-	w.generation++
-	_, _ = fmt.Fprintln(w.orders, w.generation) // how a process has ended is looked at later
+	if w.isLarge() {
+		w.spareUploads(-1)
+		w.saves.large.Store(false)
+	}
+	if w.generation++; w.kind != appending && w.generation%5 == 4 && !w.saves.large.Swap(true) {
+		w.large = append(w.large, w.generation)
+		w.spareUploads(1)
+	}
+	_, _ = fmt.Fprintln(w.orders, w.generation, w.isLarge()) // how a process has ended is looked at later
 }
 
 func (w *writer) hear(r report) {
@@ -163,7 +178,7 @@ func (w *writer) conclude(job report) error {
 		if err := w.afterFailure(job); err != nil {
 			return err
 		}
-	} else if w.judge.count(w.kind); w.kind != appending && isLarge(job.Generation) {
+	} else if w.judge.count(w.kind); w.isLarge() {
 		w.judge.count(largeSaves)
 	}
 	w.order()
@@ -334,10 +349,8 @@ func (s *site) leftovers() (left []string) {
 			}
 		}
 		uploaded := []string{targets[w.kind]}
-		for generation := range w.generation + 1 {
-			if w.kind == byRename && isLarge(generation) {
-				uploaded = append(uploaded, tempName(generation))
-			}
+		for _, generation := range w.large {
+			uploaded = append(uploaded, tempName(generation))
 		}
 		for _, name := range uploaded {
 			if s.uploads != nil && slices.ContainsFunc(s.uploads(w.inStore(name)), s.judge.wasKnown) {

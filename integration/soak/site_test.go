@@ -47,6 +47,10 @@ type site struct {
 	uploads func(name string) []upload
 	// data carries the files' bytes, and metadata whatever else the store says.
 	data, metadata []*proxy.Proxy
+	// setting guards the faults of data, and how many uploads are spared from them.
+	setting sync.Mutex
+	faults  proxy.Faults
+	spared  int
 	// reachable is held during an outage, and by whoever cannot bear one.
 	reachable sync.Mutex
 	// writing is held while a source is replaced.

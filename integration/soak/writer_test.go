@@ -17,8 +17,8 @@ import (
 )
 
 // A writer is a process of its own, which saves one file again and again, in a folder
-// that is named after its kind. It reads each generation's number from the judge, who
-// looks at the store meanwhile, and reports as a reader does.
+// that is named after its kind. It reads each generation's number and size from the judge,
+// who looks at the store meanwhile, and reports as a reader does.
 
 const (
 	inPlace   = "save"
@@ -41,19 +41,17 @@ var (
 	errAbandoned = errors.New("the writer met an exception")
 )
 
-func isLarge(generation int) bool { return generation%6 == 2 }
-
 func tempName(generation int) string { return fmt.Sprint(generation, tempEnding) }
 
 func digestOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // savedBytes returns what one generation writes.
-func savedBytes(kind string, generation int) ([]byte, error) {
+func savedBytes(kind string, generation int, large bool) ([]byte, error) {
 	if kind == appending {
 		return logLines(generation), nil
 	}
 	count := smallMatrices
-	if isLarge(generation) {
+	if large {
 		count = largeMatrices
 	}
 	return container(context.Background(), filepath.Ext(targets[kind])[1:], 0, count, generation)
@@ -67,9 +65,10 @@ func logLines(generation int) []byte {
 func runWriter(kind, mount string) error {
 	for {
 		s := &save{path: filepath.Join(mount, kind, targets[kind])}
-		_, err := fmt.Scan(&s.Generation)
+		var large bool
+		_, err := fmt.Scan(&s.Generation, &large)
 		if err == nil {
-			s.data, err = savedBytes(kind, s.Generation)
+			s.data, err = savedBytes(kind, s.Generation, large)
 		}
 		if err != nil {
 			return err
