@@ -163,10 +163,9 @@ func valueOf(saved []byte) json.RawMessage {
 func elementsOf(t *format.Tensor, members []format.Member, saved []byte) ([]byte, bool) {
 	if t.BigEndian || t.Sparse != nil || t.Quantization != nil || t.Placement != nil || t.DType.Kind() == format.KindPacked {
 		return nil, false
-	} else if t.Data.Length == 0 {
-		return []byte{}, true
-	} else if t.Data.Member == 0 {
-		return nil, false
+	}
+	if t.Data.Length == 0 || t.Data.Member == 0 { // every byte of an archive's tensors lies in a member
+		return []byte{}, t.Data.Length == 0
 	}
 	member := &members[t.Data.Member-1]
 	if member.Codec == format.Literal {

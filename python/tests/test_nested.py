@@ -103,6 +103,9 @@ def test_a_nested_save_is_an_ordinary_file(tmp_path):
     assert spelled(ndfs.load(path, nested=True)) == spelled({"w": numpy.ones(1)})
 
 
+Pair = collections.namedtuple("Pair", "a b")
+
+
 class Level(enum.IntEnum):
     HIGH = 3
 
@@ -117,7 +120,7 @@ class Level(enum.IntEnum):
         ((numpy.float64(0.5), numpy.bool_(True), numpy.ones(2, ml_dtypes.bfloat16), 10**5000), None),
         (collections.defaultdict(list, {numpy.int64(1): Level.HIGH}), {1: 3}),
         ([torch.__version__, numpy.str_("s"), bytearray(b"b")], [f"{torch.__version__}", "s", b"b"]),
-        (collections.namedtuple("Pair", "a b")(1, 2), (1, 2)),
+        (Pair(1, 2), (1, 2)),
     ],
     ids=range(8),
 )
