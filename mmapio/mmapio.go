@@ -13,6 +13,7 @@ import (
 	"math"
 	"os"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -68,6 +69,15 @@ func (m *Mapping) Release() error {
 // Bytes returns the mapped memory. It is read-only, and valid while the caller
 // holds a reference.
 func (m *Mapping) Bytes() []byte { return m.data }
+
+// DropPages takes the pages of a range out of this process's resident memory. They stay in
+// the page cache, and come back when they are touched. off is a multiple of the page size,
+// and the range may pass the end. The caller must hold a reference.
+func (m *Mapping) DropPages(off, n int64) {
+	if end := min(off+n, int64(len(m.data))); off < end {
+		_ = syscall.Madvise(m.data[off:end], syscall.MADV_DONTNEED) // it is only advice
+	}
+}
 
 // File returns the file, which is open while the caller holds a reference. The
 // caller must not close it.

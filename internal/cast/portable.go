@@ -62,8 +62,7 @@ func elements[T number](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n)
 }
 
-// Bytes reinterprets floats as bytes, without copying, for use as the destination
-// of a Func.
+// Bytes reinterprets floats as bytes, without copying, for use with a Func.
 func Bytes[T float32 | float64](floats []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(floats))), len(floats)*int(unsafe.Sizeof(T(0))))
 }

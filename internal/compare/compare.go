@@ -5,7 +5,6 @@
 package compare
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -21,16 +20,25 @@ import (
 )
 
 const (
-	// stepBytes of each side are compared at a time.
-	stepBytes = 1 << 20
-	// More workers than this gain nothing, since memory's bandwidth bounds them.
-	maxWorkers = 8
+	// stepBytes of each side are compared at a time, which is what a computed source has
+	// buffers for. Stored bytes take longer steps, since each ends with a system call.
+	stepBytes       = 1 << 20
+	storedStepBytes = 4 << 20
+	// A few workers use up the memory's bandwidth.
+	maxWorkers = 4
 )
 
 // Elements are those of one tensor, of a type that is neither packed nor a string.
 type Elements struct {
 	DType format.DType
 	Data  extent.Extent
+}
+
+func (e Elements) stepElements() int64 {
+	if _, isStored := e.Data.Source.(extent.Pinner); isStored {
+		return storedStepBytes / e.DType.Size()
+	}
+	return stepBytes / e.DType.Size()
 }
 
 // Pair is two tensors that have the same number of elements.
@@ -116,7 +124,7 @@ func plan(ctx context.Context, pairs []Pair, steps chan<- step) error {
 	var offA, offB int64
 	for i, pair := range pairs {
 		sizeA, sizeB := pair.A.DType.Size(), pair.B.DType.Size()
-		total, most := pair.A.Data.Length/sizeA, stepBytes/max(sizeA, sizeB)
+		total, most := pair.A.Data.Length/sizeA, min(pair.A.stepElements(), pair.B.stepElements())
 		for first := int64(0); first < total; first += most {
 			count := min(most, total-first)
 			aheadA.Observe(offA, count*sizeA)
@@ -144,7 +152,7 @@ type worker struct {
 func (w *worker) compare(ctx context.Context, pair *Pair, s step) (r Result, err error) {
 	err = w.a.borrow(ctx, pair.A, s, func(a []byte) error {
 		return w.b.borrow(ctx, pair.B, s, func(b []byte) error {
-			if pair.A.DType != pair.B.DType || !bytes.Equal(a, b) {
+			if pair.A.DType != pair.B.DType || !equal(a, b) {
 				r = w.differences(pair.A.DType, pair.B.DType, a, b)
 				r.At += s.first
 			}
@@ -152,19 +160,4 @@ func (w *worker) compare(ctx context.Context, pair *Pair, s step) (r Result, err
 		})
 	})
 	return r, err
-}
-
-// borrow passes the bytes of a step to use, and copies them only if they lie in several pieces.
-func (d *side) borrow(ctx context.Context, e Elements, s step, use func([]byte) error) error {
-	size := e.DType.Size()
-	d.joined = d.joined[:0]
-	return e.Data.Visit(ctx, s.first*size, s.count*size, func(piece []byte) error {
-		if int64(len(piece)) < s.count*size {
-			d.joined = append(d.joined, piece...)
-			if piece = d.joined; int64(len(piece)) < s.count*size {
-				return nil
-			}
-		}
-		return use(piece)
-	})
 }

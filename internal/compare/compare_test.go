@@ -87,3 +87,16 @@ func TestTheFirstOfTheLargestAcrossSteps(t *testing.T) {
 		t.Errorf("got %+v; want %+v", got, want)
 	}
 }
+
+func TestEqualLooksAtEveryByte(t *testing.T) {
+	for _, length := range []int{1, 2047, 2048, 3*2048 + 5} {
+		a, b := make([]byte, length), make([]byte, length)
+		for at := range b {
+			b[at] = 1
+			differs := !equal(a, b)
+			if b[at] = 0; !differs || !equal(a, b) {
+				t.Fatalf("byte %d of %d is missed", at, length)
+			}
+		}
+	}
+}

@@ -15,9 +15,8 @@ const blockElements = 1024
 
 // side holds one tensor's part of a step.
 type side struct {
-	joined  []byte
-	wide    [2 * 8 * blockElements]byte
-	numbers [blockElements]number
+	joined []byte
+	floats [2 * blockElements]float64
 }
 
 // number holds any element exactly. Its real part is high + low, where low is 0 except
@@ -64,22 +63,13 @@ func (w *worker) differences(typeA, typeB format.DType, a, b []byte) (r Result) 
 		if typeA == typeB && bytes.Equal(blockA, blockB) {
 			continue
 		}
-		others := w.b.decode(typeB, blockB)
-		for i, x := range w.a.decode(typeA, blockA) {
-			y := others[i]
-			apart := math.Abs((x.high - y.high) + (x.low - y.low))
-			if math.IsNaN(apart) || x.imaginary != y.imaginary {
-				apart = distance(x, y)
-			}
-			if apart == 0 {
-				continue
-			}
-			if !w.tolerance.accepts(apart, y) {
-				r.Beyond++
-			}
-			if !(apart <= r.Largest) && !math.IsNaN(r.Largest) {
-				r.Largest, r.At = apart, int64(first+i)
-			}
+		x, y := w.a.decode(typeA, blockA), w.b.decode(typeB, blockB)
+		if x.fitsFloat64() && y.fitsFloat64() {
+			r.noteFloats(first, x.floats, y.floats, w.tolerance)
+			continue
+		}
+		for i := range end - first {
+			r.note(first+i, x.at(i), y.at(i), w.tolerance)
 		}
 	}
 	if r.Largest != 0 {
@@ -88,25 +78,62 @@ func (w *worker) differences(typeA, typeB format.DType, a, b []byte) (r Result) 
 	return r
 }
 
-// decode returns up to blockElements numbers, which are valid until the next call.
-func (d *side) decode(dtype format.DType, elements []byte) []number {
-	numbers := d.numbers[:len(elements)/int(dtype.Size())]
-	if dtype == format.Int64 || dtype == format.Uint64 {
-		for i := range numbers {
-			numbers[i] = integer(binary.LittleEndian.Uint64(elements[8*i:]), dtype == format.Int64)
-		}
-		return numbers
+func (r *Result) note(position int, a, b number, t Tolerance) {
+	apart := distance(a, b)
+	if !t.accepts(apart, b) {
+		r.Beyond++
 	}
-	part, parts := cast.Parts(dtype)
+	if Order(apart, r.Largest) > 0 {
+		r.Largest, r.At = apart, int64(position)
+	}
+}
+
+// noteFloats is note for many elements. It is quick for a finite difference that is no new record.
+func (r *Result) noteFloats(first int, a, b []float64, t Tolerance) {
+	var record float64
+	var beyond int64
+	for i, x := range a {
+		y := b[i]
+		if apart := math.Abs(x - y); !(apart <= record) {
+			r.note(first+i, number{high: x}, number{high: y}, t)
+			if record = r.Largest; !(record <= math.MaxFloat64) {
+				record = math.MaxFloat64
+			}
+		} else if apart > t.Absolute+t.Relative*math.Abs(y) {
+			beyond++
+		}
+	}
+	r.Beyond += beyond
+}
+
+// block is up to blockElements elements. floats has their values, or their parts if they are complex.
+type block struct {
+	dtype  format.DType
+	stored []byte
+	floats []float64
+}
+
+// decode returns a block that is valid until the next call.
+func (d *side) decode(dtype format.DType, elements []byte) block {
+	part, _ := cast.Parts(dtype)
+	floats := d.floats[:len(elements)/int(part.Size())]
 	widen, _ := cast.Between(part, format.Float64) // any real type can be
-	widen(d.wide[:8*parts*len(numbers)], elements)
-	for i := range numbers {
-		numbers[i] = number{high: math.Float64frombits(binary.LittleEndian.Uint64(d.wide[8*parts*i:]))}
-		if parts == 2 {
-			numbers[i].imaginary = math.Float64frombits(binary.LittleEndian.Uint64(d.wide[16*i+8:]))
-		}
+	widen(cast.Bytes(floats), elements)
+	return block{dtype, elements, floats}
+}
+
+func (b block) fitsFloat64() bool {
+	return b.dtype != format.Int64 && b.dtype != format.Uint64 && b.dtype.Kind() != format.KindComplex
+}
+
+func (b block) at(i int) number {
+	switch {
+	case b.fitsFloat64():
+		return number{high: b.floats[i]}
+	case b.dtype.Kind() == format.KindComplex:
+		return number{high: b.floats[2*i], imaginary: b.floats[2*i+1]}
 	}
-	return numbers
+	return integer(binary.LittleEndian.Uint64(b.stored[8*i:]), b.dtype == format.Int64)
 }
 
 func integer(bits uint64, signed bool) number {
@@ -127,7 +154,7 @@ func (d *side) text(dtype format.DType, element []byte) string {
 	if part, _ := cast.Parts(dtype); part == format.Float64 {
 		bits = 64
 	}
-	switch n := d.decode(dtype, element)[0]; dtype.Kind() {
+	switch n := d.decode(dtype, element).at(0); dtype.Kind() {
 	case format.KindBool:
 		return strconv.FormatBool(n.high != 0)
 	case format.KindInt:

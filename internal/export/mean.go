@@ -2,8 +2,6 @@ package export
 
 import (
 	"context"
-	"encoding/binary"
-	"math"
 	"sync"
 
 	"ndfs/format"
@@ -15,7 +13,10 @@ import (
 // meanBlock is how many numbers are summed at a time. Their sums stay in the processor's cache.
 const meanBlock = 32 << 10
 
-type meanScratch struct{ stored, wide, sums [8 * meanBlock]byte }
+type meanScratch struct {
+	stored     [8 * meanBlock]byte
+	wide, sums [meanBlock]float64
+}
 
 var meanScratches = sync.Pool{New: func() any { return new(meanScratch) }}
 
@@ -60,7 +61,7 @@ func Mean(tensors []Tensor, dtype format.DType) (Tensor, error) {
 			if err := scratch.average(ctx, terms, off/size, count); err != nil {
 				return err
 			}
-			narrow(scratch.stored[:count*size], scratch.sums[:count*8])
+			narrow(scratch.stored[:count*size], cast.Bytes(scratch.sums[:count]))
 			n := copy(p, scratch.stored[within:count*size])
 			p, off = p[n:], off+int64(n)
 		}
@@ -76,26 +77,23 @@ func Mean(tensors []Tensor, dtype format.DType) (Tensor, error) {
 
 // average leaves count means in s.sums.
 func (s *meanScratch) average(ctx context.Context, terms []term, first, count int64) error {
-	sums, wide := s.sums[:8*count], s.wide[:8*count]
+	sums, wide := s.sums[:count], s.wide[:count]
 	for i, t := range terms {
 		stored := s.stored[:count*t.size]
 		if err := t.data.ReadFull(ctx, stored, first*t.size); err != nil {
 			return err
 		}
 		if i == 0 {
-			t.widen(sums, stored)
+			t.widen(cast.Bytes(sums), stored)
 			continue
 		}
-		t.widen(wide, stored)
-		for at := 0; at+8 <= len(sums); at += 8 {
-			putFloat(sums[at:], getFloat(sums[at:])+getFloat(wide[at:]))
+		t.widen(cast.Bytes(wide), stored)
+		for at, x := range wide {
+			sums[at] += x
 		}
 	}
-	for at := 0; at+8 <= len(sums); at += 8 {
-		putFloat(sums[at:], getFloat(sums[at:])/float64(len(terms)))
+	for at := range sums {
+		sums[at] /= float64(len(terms))
 	}
 	return nil
 }
-
-func getFloat(b []byte) float64    { return math.Float64frombits(binary.LittleEndian.Uint64(b)) }
-func putFloat(b []byte, x float64) { binary.LittleEndian.PutUint64(b, math.Float64bits(x)) }
