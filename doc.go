@@ -24,11 +24,12 @@
 //
 // # Paths
 //
-// A path is what the ndfs command takes: a local path, or a file://, s3:// or hdfs://
-// URL. It may go on into a container, as in "model.pt/fc.weight@0:10.npy". A file
-// that a path names is taken for a container whatever its name, except by
-// [Client.OpenFile]. A path inside a mount of ndfs is read by that mount's daemon,
-// with the daemon's credentials and cache.
+// A path is what the ndfs command takes: a local path, or a file://, s3://, hdfs://,
+// hf:// or https:// URL. It may go on into a container, as in
+// "model.pt/fc.weight@0:10.npy". A file that a path names is taken for a container
+// whatever its name, except by [Client.OpenFile]. A path inside a mount of ndfs is read
+// by that mount's daemon, with the daemon's credentials and cache. A Client pins each
+// hf:// revision when it first reaches it.
 //
 // # Versions
 //

@@ -104,6 +104,7 @@ for file in sys.argv[1:]:
 			_, _ = fmt.Fprintln(ask) // the answer shows a failure
 			_, err := fmt.Fscanln(answers, &taken)
 			testkit.Must(b, err)
+			time.Sleep(300 * time.Millisecond) // OpenMP's threads spin for a while after their work
 			return time.Duration(taken * float64(time.Second))
 		},
 		func() time.Duration { return testkit.Timed(func() { testkit.Output(b, diff()) }) },
