@@ -24,6 +24,7 @@ func (s *session) deliver(ctx context.Context, selection *tree.Selection) error 
 	if err := s.sendListing(plan.Listing, selection); err != nil {
 		return err
 	}
+	plan.AllowLongChunks(ctx)
 	if err := plan.Feed(ctx, s.copyRanges); err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func (p *packing) feed(ctx context.Context, put func([]Range) error) error {
 		if tokens == nil {
 			return cmp.Or(group.Wait(), context.Cause(ctx))
 		}
+		if size == largeChunkBytes {
+			size = max(size, p.longChunk)
+		}
 		chunk := chunks.next(size)
 		last := chunk[len(chunk)-1]
 		ahead.Observe(chunk[0].at, last.at+last.Length-chunk[0].at)

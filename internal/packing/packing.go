@@ -12,7 +12,8 @@ import (
 const (
 	// alignment is that of CUDA's own allocations.
 	alignment = 256
-	// ChunkBytes bounds the part of a packing that one call of put covers.
+	// ChunkBytes bounds the part of a packing that one call of put covers, unless
+	// Plan.AllowLongChunks was called.
 	ChunkBytes = 8 << 20
 	// Ranges of a source that lie this close are fetched and borrowed as one.
 	closeBytes = 64 << 10
@@ -28,6 +29,8 @@ type Range struct {
 type packing struct {
 	size   int64
 	pieces []piece
+	// longChunk, if larger, takes the place of largeChunkBytes.
+	longChunk int64
 }
 
 // piece is an extent and its offset in a packing.

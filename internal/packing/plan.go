@@ -10,8 +10,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
+	"slices"
 
 	"ndfs/format"
+	"ndfs/internal/extent"
 	"ndfs/internal/tree"
 	"ndfs/internal/view"
 	"ndfs/internal/wire"
@@ -65,6 +68,26 @@ func (p *Plan) Pack() error {
 		}
 	}
 	return nil
+}
+
+// AllowLongChunks lets Feed exceed ChunkBytes where a chunk is only ranges of local
+// files, and so holds no buffer. A message to a job costs as much as copying a megabyte.
+// Call it after Pack.
+func (p *Plan) AllowLongChunks(ctx context.Context) {
+	const longest, fewest = 32 << 20, 2 * largeChunks
+	needsBuffers := func(t tree.Selected) bool {
+		span, strides, stored := t.View.Stored()
+		return !stored || strides != nil || span.Member != 0
+	}
+	if p.Size() <= fewest*largeChunkBytes || !path.IsAbs(p.selection.URL) || slices.ContainsFunc(p.selection.Tensors, needsBuffers) {
+		return
+	}
+	// A file that cannot be pinned, as on a file system without mappings, is read into buffers.
+	var pins extent.Pins
+	defer pins.Close()
+	if _, _, err := p.packing.pieces[0].Pin(ctx, &pins); err == nil {
+		p.packing.longChunk = min(p.Size()/fewest, longest) / alignment * alignment
+	}
 }
 
 // Size returns the length of the packing, after Pack.

@@ -20,7 +20,6 @@ _POSIX_DESCRIPTOR = 1
 _ON_DEVICE, _READ_ONLY = 1, 1
 _NON_BLOCKING_STREAM = 1
 _SLEEPING_EVENT = 1 | 2  # a wait for it blocks instead of spinning, and it keeps no time
-# As much as the daemon offers in one call.
 _PINNED_BYTES = 4 << 20
 
 

@@ -19,6 +19,7 @@ from torch import nn
 
 import ndfs
 from ndfs import _filling
+from ndfs._arrays import Tensor
 from ndfs._dtypes import DTYPES
 from ndfs._memory import Source
 from ndfs._offers import View, offer_of
@@ -106,6 +107,17 @@ def test_casts_and_layouts_give_the_bits_of_load_state_dict(any_mount, source, n
     want.load_state_dict(state)
     for ours, theirs in zip(got.buffers(), want.buffers(), strict=True):
         assert ours.equal(theirs) and (ours.dtype, ours.stride()) == (theirs.dtype, theirs.stride())
+
+
+def test_a_large_local_file_comes_in_long_chunks(tmp_path, monkeypatch):
+    state, lengths, fill = {"w_": torch.arange(26_000_001, dtype=torch.int32)}, [], Tensor.fill
+    safetensors.torch.save_file(state, tmp_path / "m.safetensors")
+    monkeypatch.setattr(Tensor, "fill", lambda *call: (lengths.append(call[2].left), fill(*call)))
+    for dtype in (torch.int32, torch.int64):
+        model = holder({"w": torch.empty_like(state["w_"], dtype=dtype)})
+        ndfs.load_into(model, tmp_path / "m.safetensors")
+        assert model.w_.equal(state["w_"].to(dtype))
+    assert max(lengths) > 4 << 20
 
 
 def test_an_element_may_lie_in_two_ranges(tmp_path):
