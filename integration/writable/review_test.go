@@ -1,0 +1,111 @@
+package writable_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"ndfs/internal/testkit"
+)
+
+func TestAKilledOpenerDoesNotHarmASharedLog(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	m := s.mount()
+	log, err := os.OpenFile(filepath.Join(m.Dir, "log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	testkit.Must(t, err)
+	defer log.Close()
+	_, err = log.WriteString("a\n")
+	testkit.Must(t, err)
+	shell(t, m, `bash -c 'exec 3>>log; kill -9 $$' || true; echo b >>log`)
+	_, err = log.WriteString("c\n")
+	testkit.Must(t, err)
+	testkit.Must(t, log.Close())
+	s.expect("log", []byte("a\nb\nc\n"))
+}
+
+func TestAnEarlierWriterDoesNotPublishAKilledOnesHalf(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	s.put("state", []byte("old"))
+	m := s.mount()
+	file, err := os.Create(filepath.Join(m.Dir, "state"))
+	testkit.Must(t, err)
+	_, err = file.WriteString("head ")
+	testkit.Must(t, err)
+	child := testkit.Command(t, "bash", "-c", `printf half; kill -9 $$`)
+	child.Stdout = file
+	if child.Run() == nil {
+		t.Fatal("the child was not killed")
+	}
+	_ = file.Close() // either answer is fair
+	awaitIdle(t, m)
+	s.expect("state", []byte("old"))
+}
+
+func TestAnAppendDoesNotDropAKeptFile(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	s.put("log", []byte("a\n"))
+	m := s.mount()
+	s.refuse(true)
+	shell(t, m, `env echo b >>log || true`)
+	s.refuse(false)
+	awaitIdle(t, m)
+	shell(t, m, `env echo c >>log`)
+	if got := string(s.get("log")); !strings.Contains(got, "b\n") && len(spoolOf(m).Kept) == 0 {
+		t.Fatalf("the store has %q, and the line that was kept is gone", got)
+	}
+}
+
+func TestALockHoldsAgainstAWriter(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	s.put("lock", []byte("x"))
+	name := filepath.Join(s.mount().Dir, "lock")
+	reader, err := os.Open(name)
+	testkit.Must(t, err)
+	defer reader.Close()
+	testkit.Must(t, syscall.Flock(int(reader.Fd()), syscall.LOCK_EX))
+	writer, err := os.OpenFile(name, os.O_RDWR, 0)
+	testkit.Must(t, err)
+	defer writer.Close()
+	if syscall.Flock(int(writer.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+		t.Fatal("two descriptors hold one exclusive lock")
+	}
+}
+
+func TestAFileKeepsItsNumberWhenOpenedForWriting(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	s.put("notes", []byte("x"))
+	name := filepath.Join(s.mount().Dir, "notes")
+	before, err := os.Stat(name)
+	testkit.Must(t, err)
+	file, err := os.OpenFile(name, os.O_WRONLY, 0)
+	testkit.Must(t, err)
+	defer file.Close()
+	after, err := file.Stat()
+	testkit.Must(t, err)
+	if !os.SameFile(before, after) {
+		t.Fatal("st_ino changed, so vim refuses to save in place")
+	}
+}
+
+func TestFchmodDoesNotReachAnotherFile(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	s.put("a", []byte("x"))
+	m := s.mount()
+	file, err := os.Open(filepath.Join(m.Dir, "a"))
+	testkit.Must(t, err)
+	defer file.Close()
+	shell(t, m, `mv a b; umask 022; env echo new >a`)
+	awaitIdle(t, m)
+	_ = file.Chmod(0o600) // it may fail
+	if got := strings.TrimSpace(shell(t, m, `stat -c %a a`)); got != "644" {
+		t.Fatalf("the new file's mode is %s", got)
+	}
+}
