@@ -26,23 +26,23 @@ func (f *filesystem) wantsDirect(s *sharing, file *tree.Handle) bool {
 	return f.opts.DirectIO || !f.opts.Local && !s.wasOpened && !file.Cached
 }
 
-// chooseMode counts an open of r's inode, and reports whether it is direct. It
-// fails with remote.ErrChanged, on which the kernel looks the name up and opens
+// chooseMode counts an open of r's inode, and returns whether it is direct, and the ID
+// of its backing file or 0. It fails with remote.ErrChanged, on which the kernel looks the name up and opens
 // again, if the open must go to another inode.
-func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (direct bool, err error) {
+func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (direct bool, backing int32, err error) {
 	s := &r.inode.opened
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.inode.spooled.Load() != nil { // it was converted after the file was opened
-		return false, remote.ErrChanged
+		return false, 0, remote.ErrChanged
 	}
 	direct = f.wantsDirect(s, file)
 	// The kernel repeats an open only once.
 	if !direct && s.directOpens > 0 && !repeated {
 		attr, _ := f.inodes.state(r.inode)
 		f.inodes.retire(attr.ID)
-		f.retries.add(r.thread, new(retry))
-		return false, remote.ErrChanged
+		f.retries.add(r.thread, "")
+		return false, 0, remote.ErrChanged
 	}
 	s.wasOpened = true
 	if direct {
@@ -50,7 +50,7 @@ func (f *filesystem) chooseMode(r *request, file *tree.Handle, repeated bool) (d
 	} else {
 		s.paged = true
 	}
-	return direct, nil
+	return direct, f.share(s, file.Backing), nil
 }
 
 // notePages notes that an inode has pages, although it was opened directly.

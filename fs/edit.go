@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"errors"
 	iofs "io/fs"
 	"os"
@@ -217,6 +218,12 @@ func (r *request) setAttrs(attrs remote.Attrs) error {
 	parent, name := r.fs.inodes.place(r.inode)
 	if parent == nil {
 		parent = r.inode
+	} else {
+		// A descriptor may outlive its file's name.
+		known, _ := r.fs.inodes.state(r.inode)
+		if _, now, err := r.entryIn(parent, name); err != nil || r.fs.inodes.visibleNumber(now) != r.fs.inodes.visibleNumber(known) {
+			return cmp.Or(err, remote.ErrChanged)
+		}
 	}
 	at, err := r.pathIn(parent, name)
 	if err != nil {

@@ -23,6 +23,8 @@ type openFile struct {
 	direct bool
 	// opener is the process that opened the file for writing. Handle is then nil.
 	opener process
+	// emptied is true if that open created or truncated the file.
+	emptied bool
 }
 
 func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -34,7 +36,7 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	node, handle, err := r.open(second)
 	if errors.Is(err, remote.ErrChanged) && second == nil {
 		_, name := f.inodes.place(r.inode)
-		f.retries.add(r.thread, &retry{name: name})
+		f.retries.add(r.thread, name)
 	}
 	if err != nil {
 		return r.end(err)
@@ -43,14 +45,14 @@ func (f *filesystem) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 		out.Fh, out.OpenFlags = f.files.add(&openFile{Handle: handle, inode: r.inode}), f.spooledFlags()|fuse.FOPEN_NOFLUSH
 		return r.end(nil)
 	}
-	direct, err := f.chooseMode(r, handle, second != nil)
+	direct, backing, err := f.chooseMode(r, handle, second != nil)
 	if err != nil {
 		handle.Close()
 		return r.end(err)
 	}
 	out.Fh = f.files.add(&openFile{Handle: handle, inode: r.inode, direct: direct})
 	out.OpenFlags = fuse.FOPEN_NOFLUSH
-	switch out.BackingID = f.share(&r.inode.opened, handle.Backing); {
+	switch out.BackingID = backing; {
 	case out.BackingID != 0:
 		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
 	case node.Stat().Volatile:

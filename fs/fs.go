@@ -14,11 +14,10 @@
 //
 // # Writing
 //
-// A file that is being written has an inode of its own, whose bytes change. An open for
-// writing of any other inode starts a spool file, and fails with ESTALE. The kernel's
-// second try then finds the spool file's inode, so readers of the old version keep it.
-// Just after one daemon has replaced another, the first try may have gone to the old one.
-// An inode that nobody has opened then becomes the spool file's at once.
+// The inode of a file that is being written is the exception, since its bytes change. An
+// open for writing converts the file's inode into such a one. If readers have that version
+// open, they must keep it. The open then starts a spool file, and fails with ESTALE, so that
+// the kernel's second try finds a new inode (see pins.go).
 //
 // The kernel reports the close of every duplicate of a descriptor, and write.go decides
 // which of them finishes the file.
@@ -33,8 +32,8 @@
 // # Lock order
 //
 // openDir.mu is taken before inodes.mu, and before any lock below package tree.
-// sharing.mu is taken before inodes.mu and retries.mu. No other lock is taken while
-// inodes.mu, retries.mu, handles.mu or writers.mu is held. Only openDir.mu is held while waiting
+// sharing.mu is taken before inodes.mu and retries.mu. No other lock of this package is taken while
+// inodes.mu, retries.mu, handles.mu, pins.mu or writers.mu is held. Only openDir.mu is held while waiting
 // for a store.
 package fs
 
@@ -73,9 +72,6 @@ type Options struct {
 	UID, GID uint32
 	// Spool is that of the tree, or nil for a mount that is read-only.
 	Spool *spool.Spool
-	// HandoverEnds is when the daemon that this one replaces, if any, will have answered
-	// the last open that it was sent.
-	HandoverEnds time.Time
 	// Socket is the path given in the attribute user.ndfs.socket, if any.
 	Socket string
 	Log    *slog.Logger
@@ -97,6 +93,7 @@ type filesystem struct {
 	files         handles[openFile]
 	dirs          handles[openDir]
 	retries       retries
+	pins          pins
 	noPassthrough atomic.Bool
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"ndfs/internal/spool"
 	"ndfs/internal/tree"
 )
 
@@ -141,15 +142,18 @@ func (t *inodes) add(node tree.Node) *inode {
 }
 
 // convert makes the inode of a store's file that of a spool file, and reports whether it
-// could. An inode that was ever opened stays as it is, since its pages are the old version's.
-func (t *inodes) convert(n *inode, file *tree.SpooledFile) bool {
+// could. An inode that is open stays as it is.
+func (t *inodes) convert(n *inode, spooled *spool.File) bool {
+	file := tree.Spooled(spooled)
 	n.opened.mu.Lock()
 	defer n.opened.mu.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if n.opened.wasOpened || n.spooled.Load() != nil || t.byID[n.attr.ID] != n || t.byID[file.ID] != nil {
+	if n.opened.opens > 0 || n.spooled.Load() != nil || t.byID[n.attr.ID] != n || t.byID[file.ID] != nil {
 		return false
 	}
+	file.Serial = t.visibleNumber(n.attr) // editors check that they have opened what they saw
+	spooled.SetSerial(file.Serial)
 	delete(t.byID, n.attr.ID)
 	n.attr, t.byID[file.ID] = file.Attr, n
 	n.spooled.Store(&spooledInode{SpooledFile: file})

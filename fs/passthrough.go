@@ -27,10 +27,8 @@ type sharing struct {
 }
 
 // share counts an open. It returns the ID of the backing file for passthrough, or 0 if
-// the daemon must serve the reads. Each call needs one call of unshare.
+// the daemon must serve the reads. The caller holds s.mu, and calls unshare later.
 func (f *filesystem) share(s *sharing, file *os.File) int32 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.opens++; s.opens > 1 || file == nil || f.noPassthrough.Load() {
 		return s.backing
 	}

@@ -36,12 +36,11 @@ type retry struct {
 	// handle, if set, is what the last lookup of that name opened, and node is its file.
 	node   tree.Node
 	handle *tree.Handle
-	// release, if set, closes a spool file that is held open for the lookup to find.
-	release func()
 }
 
-// add begins a thread's retry.
-func (r *retries) add(thread uint32, added *retry) {
+// add begins a thread's retry. name may be empty.
+func (r *retries) add(thread uint32, name string) {
+	added := &retry{name: name}
 	r.mu.Lock()
 	if r.byThread == nil {
 		r.byThread = make(map[uint32]*retry)
@@ -108,9 +107,6 @@ func (r *retry) close() {
 	}
 	if r.expiry.Stop(); r.handle != nil {
 		r.handle.Close()
-	}
-	if r.release != nil {
-		r.release()
 	}
 }
 

@@ -27,17 +27,17 @@ type spooledInode struct {
 }
 
 // spooledFlags avoids the page cache, since the spool's file is in it already. An older
-// kernel could then not map the file.
+// kernel could then not map the file. No pages are kept, since a converted inode may have
+// those of an older version.
 func (f *filesystem) spooledFlags() uint32 {
 	if f.kernelOffers(fuse.CAP_DIRECT_IO_ALLOW_MMAP) {
-		return fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE
+		return fuse.FOPEN_DIRECT_IO
 	}
-	return fuse.FOPEN_KEEP_CACHE
+	return 0
 }
 
 func (f *filesystem) Create(cancel <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
 	r := f.beginChange("create", cancel, &in.InHeader)
-	defer f.retries.take(r.thread).close()
 	r.name = name
 	at, err := r.pathIn(r.inode, name)
 	if err != nil {
@@ -49,7 +49,7 @@ func (f *filesystem) Create(cancel <-chan struct{}, in *fuse.CreateIn, name stri
 	}
 	if err == nil {
 		f.fillEntry(&out.EntryOut, r.inode, name, tree.Spooled(file))
-		f.addWriter(r, f.inodes.get(out.NodeId), &out.OpenOut)
+		f.addWriter(r, f.inodes.get(out.NodeId), file.Stat().Size == 0, &out.OpenOut)
 	}
 	return r.end(err)
 }
@@ -72,7 +72,7 @@ func (f *filesystem) openForWriting(cancel <-chan struct{}, in *fuse.OpenIn, out
 		err = r.applyTrunc(file, in.Flags)
 	}
 	if err == nil {
-		f.addWriter(r, r.inode, out)
+		f.addWriter(r, r.inode, in.Flags&syscall.O_TRUNC != 0, out)
 	}
 	return r.end(err)
 }
@@ -87,27 +87,23 @@ func (r *request) applyTrunc(file *spool.File, flags uint32) (err error) {
 	return err
 }
 
-func (f *filesystem) addWriter(r *request, n *inode, out *fuse.OpenOut) {
-	out.Fh, out.OpenFlags = f.files.add(&openFile{inode: n, opener: processOf(r.thread)}), f.spooledFlags()
+func (f *filesystem) addWriter(r *request, n *inode, emptied bool, out *fuse.OpenOut) {
+	out.Fh, out.OpenFlags = f.files.add(&openFile{inode: n, opener: processOf(r.thread), emptied: emptied}), f.spooledFlags()
 }
 
-// openWriter opens the request's inode for writing, if it is a spool file's. Otherwise it
-// gives the name a spool file, and fails with remote.ErrChanged so that the kernel tries that.
+// openWriter opens the request's inode for writing. If that must be another inode, it gives
+// the name a spool file, and fails with remote.ErrChanged so that the kernel tries that.
 func (r *request) openWriter(emptying bool) (*spool.File, error) {
 	f := r.fs
-	second := f.retries.take(r.thread)
-	defer second.close()
 	attr, _ := f.inodes.state(r.inode)
 	if err := f.checkWrite(attr, r.user); err != nil {
 		return nil, err
 	}
 	if spooled := r.inode.spooled.Load(); spooled != nil {
 		if err := spooled.File.OpenWriter(r); !errors.Is(err, remote.ErrChanged) {
+			f.pins.release(spooled.File)
 			return spooled.File, err
 		}
-	}
-	if second != nil {
-		return nil, remote.ErrChanged // the kernel will not try a third time
 	}
 	at, err := r.pathIn(f.inodes.place(r.inode))
 	if err != nil {
@@ -120,11 +116,10 @@ func (r *request) openWriter(emptying bool) (*spool.File, error) {
 		return nil, err
 	}
 	// The kernel appends at the size that it knows for the inode.
-	node := tree.Spooled(file)
-	if r.started.Before(f.opts.HandoverEnds) && (emptying || node.Size == attr.Size) && f.inodes.convert(r.inode, node) {
+	if (emptying || file.Stat().Size == attr.Size) && f.inodes.convert(r.inode, file) {
 		return file, nil
 	}
-	f.retries.add(r.thread, &retry{release: func() { f.closeWriter(file) }})
+	f.pins.add(file, func() { f.closeWriter(file) })
 	return nil, remote.ErrChanged
 }
 
@@ -174,7 +169,7 @@ func (f *filesystem) Flush(cancel <-chan struct{}, in *fuse.FlushIn) fuse.Status
 	spooled := file.inode.spooled.Load()
 	writer, wrote := spooled.writers.find(r.thread)
 	// An opener that has only emptied the file can be killed too.
-	if (wrote || file.opener.has(r.thread)) && spooled.File.Stat().Dirty && isKilled(r.thread) {
+	if (wrote || file.emptied && file.opener.has(r.thread)) && spooled.File.Stat().Dirty && isKilled(r.thread) {
 		spooled.File.Withhold()
 		f.opts.Log.Warn("a writer was killed, so what it wrote is not published", "path", r.path())
 		if wrote {

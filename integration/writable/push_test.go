@@ -61,6 +61,18 @@ func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 	testkit.Contains(t, s.ndfs("push", "--spool-dir", dir).Stdout, "no file is kept")
 }
 
+func TestPushRestoresAFolderThatHasGone(t *testing.T) {
+	t.Parallel()
+	s := onDisk(t)
+	m := s.mount()
+	testkit.Must(t, os.MkdirAll(m.Path("a/b"), 0o755))
+	file := create(t, m.Path("a/b/f"), []byte("bytes"))
+	testkit.Must(t, os.RemoveAll(filepath.Join(s.url, "a")))
+	expectErrno(t, "the close", file.Close(), syscall.ENOENT)
+	testkit.Run(t, "push", m.Dir)
+	s.expect("a/b/f", []byte("bytes"))
+}
+
 // The record is as version 1 writes it, and every later release must push it.
 func TestPushReadsAKeptFileOfVersion1(t *testing.T) {
 	t.Parallel()

@@ -12,10 +12,10 @@ import (
 	"ndfs/remote"
 )
 
-var errHoldsNothing = fmt.Errorf("it holds no tensor and no value: %w", format.ErrCorrupt)
+var errHoldsNothing = fmt.Errorf("it is a zip that holds no tensor: %w", format.ErrCorrupt)
 
-// holdsNothing is true of the valid archive that a writer leaves if it fails early.
-func holdsNothing(c *format.Container) bool { return len(c.Tensors) == 0 && len(c.Metadata) == 0 }
+// holdsNothing is true of the valid zip that torch.save or numpy.savez leaves if it fails early.
+func holdsNothing(c *format.Container) bool { return c.Format == "npz" && len(c.Tensors) == 0 }
 
 // CheckWhole returns a format error unless some bytes would be a container with something
 // in it, if the store had them under a name. Files that they refer to are not checked.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -114,15 +113,10 @@ func (o MountOptions) checkOutside(source stores.Location, dir string) error {
 func (m *Mounted) attach(ctx context.Context, source stores.Location, dir string, opts MountOptions) (err error) {
 	d := m.daemon
 	root := d.tree.Root(ctx)
-	var handoverEnds time.Time
-	if d.old.entry.IsOurs() {
-		handoverEnds = time.Now().Add(max(2*opts.Timeout, time.Minute))
-	}
 	serve := func(device int) (err error) {
 		m.disconnected, err = fs.Serve(device, d.tree, root, fs.Options{
 			NameTTL: opts.LookupTTL(source.Local()), Local: source.Local(), Stacked: isOnOverlay(source),
 			DirectIO: opts.DirectIO, UID: opts.UID, GID: opts.GID, Spool: d.spool, Socket: d.fixed.Socket, Log: d.log, Observe: d.metrics.Observe,
-			HandoverEnds: handoverEnds,
 		})
 		return err
 	}

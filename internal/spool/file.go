@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"time"
@@ -20,8 +19,9 @@ import (
 // File is a file that is being written. All who have its name open for writing share
 // it. After the last of them it leaves its name, and its readers keep its bytes.
 type File struct {
-	spool  *Spool
-	serial uint64
+	spool *Spool
+	// id is random.
+	id uint64
 	// exclusive is true if its creator asked for a name that was not in use.
 	exclusive bool
 	// data is open until the last reader or writer has gone.
@@ -35,6 +35,10 @@ type File struct {
 	outOfOrder bool
 	// inStore is true if the store has some version under the file's path.
 	inStore bool
+	// isNew is true if the file was created or emptied, and so owes nothing to the store's version.
+	isNew bool
+	// ended is closed when the last writer has gone.
+	ended chan struct{}
 	// kept has the directories of the kept files that are links to data.
 	kept []string
 
@@ -48,6 +52,7 @@ type File struct {
 type state struct {
 	// Path changes only under its own lock and the new one's.
 	remote.Info
+	serial uint64
 	// named is false once the file is removed or replaced. Path is then only a key for its lock.
 	named bool
 	// base has the bytes until the first change copies them to data.
@@ -56,6 +61,8 @@ type state struct {
 	dirty bool
 	// withheld hides the file, and keeps its last close from publishing it, until the next write.
 	withheld bool
+	// killed is set with withheld if a writer has died. Even another writer's close then fails.
+	killed bool
 	// failed is why the file can never be whole.
 	failed error
 }
@@ -65,8 +72,8 @@ func (s *Spool) newFile(info remote.Info) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The range is that of inode numbers.
-	return &File{spool: s, serial: 2 + rand.Uint64N(1<<63-2), data: data, state: state{Info: info, named: true}, writers: 1}, nil
+	id := 2 + rand.Uint64N(1<<63-2) // the range of inode numbers
+	return &File{spool: s, id: id, data: data, ended: make(chan struct{}), state: state{Info: info, serial: id, named: true}, writers: 1}, nil
 }
 
 func (f *File) snapshot() state {
@@ -85,8 +92,14 @@ func (f *File) update(change func(*state)) {
 func (f *File) Stat() Entry { return f.entry(f.snapshot()) }
 
 func (f *File) entry(now state) Entry {
-	return Entry{Info: now.Info, File: f, Serial: f.serial, Dirty: now.dirty}
+	return Entry{Info: now.Info, File: f, Serial: now.serial, Dirty: now.dirty}
 }
+
+// ID tells the file from all others, and never changes.
+func (f *File) ID() uint64 { return f.id }
+
+// SetSerial lets the file go on with the number of the version that it replaces.
+func (f *File) SetSerial(serial uint64) { f.update(func(st *state) { st.serial = serial }) }
 
 // lock takes the lock of the file's path, which a rename may change meanwhile.
 func (f *File) lock(ctx context.Context) (unlock func(), err error) {
@@ -200,9 +213,10 @@ func (f *File) modify(ctx context.Context, emptying bool, change func(size int64
 		})
 		return err
 	}
+	f.isNew = f.isNew || emptying
 	f.update(func(st *state) {
 		st.Size, st.ModTime = now.Size, time.Now()
-		st.base, st.dirty, st.withheld, st.failed = nil, true, false, nil
+		st.base, st.dirty, st.withheld, st.killed, st.failed = nil, true, false, false, nil
 	})
 	return nil
 }
@@ -265,10 +279,5 @@ func (f *File) SetAttrs(ctx context.Context, attrs remote.Attrs) error {
 	return nil
 }
 
-// attrsOf returns the attributes to give a file in the store.
-func attrsOf(mode fs.FileMode, modified time.Time) remote.Attrs {
-	if mode == 0 {
-		return remote.Attrs{ModTime: &modified}
-	}
-	return remote.Attrs{Mode: &mode, ModTime: &modified}
-}
+// attrs returns those to give the file in the store.
+func (st state) attrs() remote.Attrs { return remote.Attrs{Mode: &st.Mode, ModTime: &st.ModTime} }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,9 +20,9 @@ import (
 	"ndfs/remote/s3"
 )
 
-// A kept file's directory has its bytes and a record. A destination has one at most: a later
-// save to it, whether published or kept, takes the place of the earlier. But one that is no
-// readable container is not kept in place of one that is.
+// A kept file's directory has its bytes and a record. A later save to its destination,
+// whether published or kept, takes its place. An append does not, since it began from the
+// store's version. Nor is a file that is no readable container kept in place of one that is.
 const (
 	dataName   = "data"
 	recordName = "record.json"
@@ -76,7 +77,7 @@ func (f *File) keep(name string, cause error) error {
 	}
 	record, _ := json.Marshal(Kept{ // none of these types can fail to encode
 		Summary: Summary{URL: s.store.URL(name), Size: now.Size, Time: time.Now(), Error: cause.Error()},
-		Store:   s.store.URL("/"), Path: []byte(name), S3: s.opts.S3, Attrs: attrsOf(now.Mode, now.ModTime), Unwritten: f.content().unwritten,
+		Store:   s.store.URL("/"), Path: []byte(name), S3: s.opts.S3, Attrs: now.attrs(), Unwritten: f.content().unwritten,
 	})
 	draft := s.work.newName()
 	dir := s.keptPrefix(name) + filepath.Base(draft)
@@ -84,8 +85,10 @@ func (f *File) keep(name string, cause error) error {
 		_ = os.RemoveAll(draft)
 		return fmt.Errorf("%w; nor could the file be kept: %s", cause, err.Error())
 	}
-	f.kept = append(f.kept, dir)
-	s.dropKept(name, dir)
+	_ = f.unkeep() // what stays of an earlier attempt has the same bytes
+	if f.kept = append(f.kept, dir); f.isNew {
+		s.dropKept(name, dir)
+	}
 	return fmt.Errorf("%w; the file is kept for `ndfs push`", cause)
 }
 
@@ -190,6 +193,9 @@ func (s *Spool) Push(ctx context.Context, kept Kept, force bool) error {
 			return err
 		}
 	}
+	if err := s.makeFolders(ctx, path.Dir(name)); err != nil {
+		return err
+	}
 	u := s.startUpload(name, data, kept.Size)
 	defer context.AfterFunc(ctx, u.cancel)()
 	if _, err := u.finish(kept.Size, kept.Attrs, func() error {
@@ -201,6 +207,17 @@ func (s *Spool) Push(ctx context.Context, kept Kept, force bool) error {
 		return err
 	}
 	return kept.Discard()
+}
+
+// makeFolders restores a folder that has been moved or removed since a file in it was kept.
+func (s *Spool) makeFolders(ctx context.Context, name string) error {
+	if s.flat || name == "/" {
+		return nil
+	}
+	if _, err := s.store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return cmp.Or(s.makeFolders(ctx, path.Dir(name)), s.store.Mkdir(ctx, name))
 }
 
 func (s *Spool) checkPush(ctx context.Context, kept Kept, next content) error {

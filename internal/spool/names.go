@@ -83,7 +83,7 @@ func (s *Spool) Create(ctx context.Context, name string, mode fs.FileMode, exclu
 	return s.open(ctx, name, exclusive, func() (*File, error) {
 		f, err := s.newFile(remote.Info{Path: name, ModTime: time.Now(), Mode: mode})
 		if err == nil {
-			f.state.dirty, f.exclusive = true, exclusive
+			f.state.dirty, f.isNew, f.exclusive = true, true, exclusive
 		}
 		return f, err
 	})
@@ -96,6 +96,8 @@ func (s *Spool) Edit(ctx context.Context, name string, emptying bool) (*File, er
 	stat := s.catalog.CurrentFile
 	if emptying {
 		stat = s.catalog.StatFile
+	} else if f := s.joinWithheld(ctx, name); f != nil {
+		return f, nil
 	}
 	return s.open(ctx, name, false, func() (*File, error) {
 		f, err := s.newFile(remote.Info{Path: name})
@@ -114,6 +116,24 @@ func (s *Spool) Edit(ctx context.Context, name string, emptying bool) (*File, er
 		}
 		return f, err
 	})
+}
+
+// joinWithheld opens a withheld file that others still have open, as the ranks of a job have
+// their log. It returns nil if there is none.
+func (s *Spool) joinWithheld(ctx context.Context, name string) *File {
+	s.mu.Lock()
+	f := s.files[name]
+	isWithheld := f != nil && f.state.withheld && f.state.failed == nil
+	s.mu.Unlock()
+	if !isWithheld {
+		return nil
+	}
+	f.awaitLastClose()
+	if f.snapshot().Path != name || f.OpenWriter(ctx) != nil {
+		return nil
+	}
+	f.update(func(st *state) { st.withheld = false })
+	return f
 }
 
 var errSuperseded = errors.New("its save was left unfinished, and another has begun")
@@ -163,6 +183,12 @@ func (s *Spool) Mkdir(ctx context.Context, name string, mode fs.FileMode) error 
 
 // SetAttrs changes the attributes that the store keeps for a path.
 func (s *Spool) SetAttrs(ctx context.Context, name string, attrs remote.Attrs) error {
+	// The last close of an empty file may be on its way, and the folder may now be closed to it.
+	for _, entry := range s.List(name) {
+		if entry.Dirty && entry.Size == 0 {
+			entry.File.awaitLastClose()
+		}
+	}
 	defer s.catalog.Invalidate()
 	return s.store.SetAttrs(ctx, name, attrs)
 }

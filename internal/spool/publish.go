@@ -42,7 +42,6 @@ func (s *Spool) publicationOf(version remote.Info) publication {
 // notePublished is called once the store has a new file under a path.
 func (s *Spool) notePublished(name string, p publication) {
 	s.releaseFolder(path.Dir(name))
-	s.dropKept(name, "")
 	s.discardOrphans()
 	if version, err := s.catalog.StatFile(s.ctx, name); err == nil {
 		p.version = version.Version
@@ -78,8 +77,12 @@ func (f *File) Sync(ctx context.Context) error {
 func (f *File) SyncSpool() error { return f.data.Sync() }
 
 // Withhold marks a file whose writer has died. Its name shows the store's version again,
-// and its last close publishes nothing. Another write undoes that.
-func (f *File) Withhold() { f.update(func(st *state) { st.withheld = st.withheld || st.dirty }) }
+// and nothing of it is published. Another write undoes that.
+func (f *File) Withhold() {
+	f.update(func(st *state) { st.withheld, st.killed = st.withheld || st.dirty, st.dirty })
+}
+
+var errKilled = errors.New("another process was killed while it wrote to this file")
 
 // OpenWriter counts another writer, which must call CloseWriter. It fails with
 // remote.ErrChanged if the last one has gone.
@@ -117,7 +120,17 @@ func (f *File) CloseWriter() error {
 		err = f.publish()
 	}
 	f.detach()
+	close(f.ended)
 	return err
+}
+
+// awaitLastClose gives time to a last close that may have been made. The kernel reports it
+// only after it has returned.
+func (f *File) awaitLastClose() {
+	select {
+	case <-f.ended:
+	case <-time.After(time.Second):
+	}
 }
 
 func (f *File) publish() error {
@@ -125,7 +138,10 @@ func (f *File) publish() error {
 	if now.failed != nil || !now.dirty || !now.named {
 		return now.failed
 	}
-	err := f.send()
+	err := errKilled
+	if !now.killed {
+		err = f.send()
+	}
 	if err != nil {
 		f.update(func(st *state) { st.withheld = true })
 		return f.keep(now.Path, err)
@@ -146,7 +162,7 @@ func (f *File) send() error {
 		if !early {
 			f.upload = s.startUpload(now.Path, f.data, now.Size)
 		}
-		progressed, err := f.upload.finish(now.Size, attrsOf(now.Mode, now.ModTime), nil)
+		progressed, err := f.upload.finish(now.Size, now.attrs(), nil)
 		f.upload = nil
 		if err == nil {
 			break
@@ -158,8 +174,12 @@ func (f *File) send() error {
 		}
 	}
 	f.inStore, f.outOfOrder = true, false
-	s.notePublished(now.Path, publication{serial: f.serial, unwritten: content.unwritten})
-	f.update(func(st *state) { st.dirty, st.withheld = false, false })
+	_ = f.unkeep() // if it stays, it has the same bytes as the store
+	if f.isNew {
+		s.dropKept(now.Path, "")
+	}
+	s.notePublished(now.Path, publication{serial: now.serial, unwritten: content.unwritten})
+	f.update(func(st *state) { st.dirty, st.withheld, st.killed = false, false, false })
 	return nil
 }
 
@@ -201,7 +221,7 @@ func (f *File) detach() {
 	f.update(func(st *state) {
 		if st.named {
 			delete(f.spool.files, st.Path)
-			st.Path, st.named = fmt.Sprintf("/\x00%d", f.serial), false
+			st.Path, st.named = fmt.Sprintf("/\x00%d", f.id), false
 		}
 	})
 }

@@ -45,7 +45,8 @@ func (s *Spool) renameOpenFile(f *File, to string) error {
 	if err != nil {
 		return f.keep(to, err)
 	}
-	s.notePublished(to, publication{serial: f.serial, unwritten: content.unwritten})
+	s.dropKept(to, "")
+	s.notePublished(to, publication{serial: now.serial, unwritten: content.unwritten})
 	return nil
 }
 
@@ -60,6 +61,7 @@ func (s *Spool) renameFile(source remote.Info, to string) error {
 		err = s.move(source.Path, to)
 	}
 	if err == nil {
+		s.dropKept(to, "")
 		s.notePublished(to, known)
 	}
 	return err

@@ -109,6 +109,11 @@ func (s *Spool) Close() error {
 	s.cancel(errClosed)
 	unlock, _ := s.paths.lock(context.Background(), "/")
 	defer unlock()
+	for _, f := range s.filesWithin("/") {
+		if now := f.snapshot(); now.dirty && !now.withheld {
+			s.opts.Log.Warn("the daemon ends while a file is open, so what was written is not published", "path", s.store.URL(now.Path))
+		}
+	}
 	stopped := make(chan struct{})
 	go func() {
 		s.background.Wait()

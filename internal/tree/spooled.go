@@ -22,7 +22,7 @@ type SpooledFile struct {
 // Spooled returns the node of a file of the tree's spool.
 func Spooled(file *spool.File) *SpooledFile {
 	now := file.Stat()
-	id := ID{}.Child("spooled", strconv.FormatUint(now.Serial, 16))
+	id := ID{}.Child("spooled", strconv.FormatUint(file.ID(), 16))
 	return &SpooledFile{Attr{ID: id, ModTime: now.ModTime, Size: now.Size, Serial: now.Serial, Mode: now.Mode, Writable: true, Volatile: true}, file}
 }
 

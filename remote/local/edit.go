@@ -108,7 +108,12 @@ func (s Store) SetAttrs(ctx context.Context, path string, attrs remote.Attrs) er
 
 func setAttrs(path string, attrs remote.Attrs, flags int) error {
 	if attrs.Mode != nil {
-		if err := os.Chmod(path, *attrs.Mode); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		mode := *attrs.Mode
+		// Info does not show these bits, so the caller cannot have meant to clear them.
+		if old, err := os.Stat(path); err == nil && old.IsDir() {
+			mode |= old.Mode() & (os.ModeSetgid | os.ModeSticky)
+		}
+		if err := os.Chmod(path, mode); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 	}

@@ -59,4 +59,6 @@ for name, save, bad in CASES:
         assert (source / name).read_bytes() == good, name
     else:
         raise AssertionError(f"{name} was saved")
+torch.save({}, mount / "m.pt")
+assert torch.load(source / "m.pt") == {}
 print("all are whole")

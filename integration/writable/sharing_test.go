@@ -19,7 +19,7 @@ func TestAKilledOpenerDoesNotHarmASharedLog(t *testing.T) {
 	defer log.Close()
 	_, err = log.WriteString("a\n")
 	testkit.Must(t, err)
-	shell(t, m, `bash -c 'exec 3>>log; kill -9 $$' || true; echo b >>log`)
+	shell(t, m, `bash -c 'exec 3>>log; kill -9 $$' || test -s log; bash -c 'exec >>log; printf b; kill -9 $$' || echo >>log`)
 	_, err = log.WriteString("c\n")
 	testkit.Must(t, err)
 	testkit.Must(t, log.Close())
@@ -40,7 +40,7 @@ func TestAnEarlierWriterDoesNotPublishAKilledOnesHalf(t *testing.T) {
 	if child.Run() == nil {
 		t.Fatal("the child was not killed")
 	}
-	_ = file.Close() // either answer is fair
+	expectErrno(t, "the close", file.Close(), syscall.EIO)
 	awaitIdle(t, m)
 	s.expect("state", []byte("old"))
 }
@@ -60,15 +60,15 @@ func TestAnAppendDoesNotDropAKeptFile(t *testing.T) {
 	}
 }
 
-func TestALockHoldsAgainstAWriter(t *testing.T) {
+func TestALockHoldsAmongWriters(t *testing.T) {
 	t.Parallel()
 	s := onDisk(t)
 	s.put("lock", []byte("x"))
-	name := filepath.Join(s.mount().Dir, "lock")
-	reader, err := os.Open(name)
+	name := s.mount().Path("lock")
+	holder, err := os.OpenFile(name, os.O_WRONLY|os.O_TRUNC, 0)
 	testkit.Must(t, err)
-	defer reader.Close()
-	testkit.Must(t, syscall.Flock(int(reader.Fd()), syscall.LOCK_EX))
+	defer holder.Close()
+	testkit.Must(t, syscall.Flock(int(holder.Fd()), syscall.LOCK_EX))
 	writer, err := os.OpenFile(name, os.O_RDWR, 0)
 	testkit.Must(t, err)
 	defer writer.Close()
@@ -108,4 +108,18 @@ func TestFchmodDoesNotReachAnotherFile(t *testing.T) {
 	if got := strings.TrimSpace(shell(t, m, `stat -c %a a`)); got != "644" {
 		t.Fatalf("the new file's mode is %s", got)
 	}
+}
+
+// There all callers look alike.
+func TestWritersMayBeInAnotherPIDNamespace(t *testing.T) {
+	t.Parallel()
+	testkit.Contains(t, testkit.Sandbox(t, t.TempDir(), `
+		mkdir src
+		unshare --pid --fork ./ndfs mount -f --writable --cache-dir cache src mnt &
+		until test -e mnt/.ndfs; do sleep 0.05; done
+		for p in 1 2 3 4; do
+			(for i in $(seq 20); do echo $i >> mnt/$p; exec 3< mnt/$p; done) & writers+=($!)
+		done
+		for writer in "${writers[@]}"; do wait $writer; done
+		cat src/* | wc -l; umount mnt`), "80\n")
 }
