@@ -1,9 +1,7 @@
 package fs
 
 import (
-	"errors"
 	"sync"
-	"syscall"
 	"time"
 
 	"ndfs/internal/tree"
@@ -13,14 +11,9 @@ import (
 // but only once. The file could be replaced again between those two requests. So that
 // lookup already opens the file, and the repeated open is given what it opened.
 
-// A thread that is killed makes no second try, and its retry may hold a spool file open.
-const (
-	// retryPoll is how often a retry's thread is looked for.
-	retryPoll = 250 * time.Millisecond
-	// retryLife is for a thread that cannot be seen. It is far longer than the lookups
-	// before a second try can take.
-	retryLife = 10 * time.Minute
-)
+// retryLife is far longer than the lookups before a second try can take. It ends the
+// retry of a thread that was killed.
+const retryLife = 10 * time.Minute
 
 // retries remembers the threads that were given ESTALE, whose next open is the kernel's
 // second and last try.
@@ -47,31 +40,9 @@ func (r *retries) add(thread uint32, name string) {
 	}
 	old := r.byThread[thread]
 	r.byThread[thread] = added
-	began := time.Now()
-	added.expiry = time.AfterFunc(retryPoll, func() {
-		r.expire(thread, added, time.Since(began) > retryLife || hasEnded(thread))
-	})
+	added.expiry = time.AfterFunc(retryLife, func() { r.take(thread).close() })
 	r.mu.Unlock()
 	old.close()
-}
-
-// expire closes a retry that is over, unless it has been taken.
-func (r *retries) expire(thread uint32, waiting *retry, isOver bool) {
-	r.mu.Lock()
-	switch {
-	case r.byThread[thread] != waiting:
-	case isOver:
-		delete(r.byThread, thread)
-		defer waiting.close()
-	default:
-		waiting.expiry.Reset(retryPoll)
-	}
-	r.mu.Unlock()
-}
-
-// hasEnded is false for a thread in another PID namespace, which has the number 0 here.
-func hasEnded(thread uint32) bool {
-	return thread != 0 && errors.Is(syscall.Kill(int(thread), 0), syscall.ESRCH)
 }
 
 // take ends a thread's retry, and returns it or nil. The caller closes it.

@@ -119,7 +119,7 @@ func (r *request) openWriter(emptying bool) (*spool.File, error) {
 	if (emptying || file.Stat().Size == attr.Size) && f.inodes.convert(r.inode, file) {
 		return file, nil
 	}
-	f.pins.add(file, func() { f.closeWriter(file) })
+	f.pins.add(file, r.thread, func() { f.closeWriter(file) })
 	return nil, remote.ErrChanged
 }
 

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -46,11 +47,12 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ndfs",
 		Short: "Show checkpoints as directories of tensors",
-		Long: "ndfs shows a checkpoint as a directory of tensors, from " + storeTitles() + `.
+		Long: "ndfs shows a checkpoint as a directory of tensors. It reads from\n" + storeTitles() + `.
 
 A PATH is the same with or without a mount. It is a local path or a URL, and may go
-on into a container. A URL has the form
-` + storeURLs() + ".",
+on into a container. A URL has one of these forms:
+
+` + storeURLs(),
 		Example: `  ndfs mount ./checkpoints /mnt/m
   ndfs ls s3://models/vision/resnet-0000.params
   ndfs cat resnet-0000.params/arg:conv0_weight@0.txt`,
@@ -69,9 +71,9 @@ func storeTitles() string {
 	return text.Alternatives(stores.Each(func(k stores.Kind) string { return k.Title }))
 }
 
-// storeURLs returns the form of a URL for each kind of store.
+// storeURLs returns the form of a URL for each kind of store, a line each.
 func storeURLs() string {
-	return text.Alternatives(stores.Each(func(k stores.Kind) string { return k.Syntax }))
+	return strings.Join(stores.Each(func(k stores.Kind) string { return "  " + k.Syntax }), "\n")
 }
 
 func versionString() string {

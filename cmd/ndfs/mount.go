@@ -45,8 +45,9 @@ func newMountCommand() *cobra.Command {
 		Short: "Mount a checkpoint, or a directory of them",
 		Long: `Mount a file or directory, with each container shown as a directory of tensors.
 The mount is read-only without --writable. The command returns once DIR is mounted.
-SOURCE is a local path,
-` + storeURLs() + `.
+SOURCE is a local path, or has one of these forms:
+
+` + storeURLs() + `
 
 Each long flag is also an option, for -o, mount -t ndfs and fstab.`,
 		Example: `  ndfs mount ./checkpoints /mnt/m
