@@ -54,13 +54,18 @@ func (a *answers[V]) fresh(known answer[V]) bool {
 	return known.epoch == a.store.epoch.Load() && time.Since(known.asked) < a.store.opts.MaxAge
 }
 
+// due reports whether an answer has expired, or is about to.
+func (a *answers[V]) due(known answer[V]) bool {
+	return !a.fresh(known) || time.Since(known.asked) > a.store.opts.MaxAge/4*3
+}
+
 // get returns known if that is fresh, and otherwise asks the store. If the store
 // does not reply, it returns known after all, so that cached files stay readable.
 func (a *answers[V]) get(ctx context.Context, name string, known answer[V]) (V, error) {
 	if a.fresh(known) {
 		// A load looks its container up for each tensor. It would stop for a round
 		// trip whenever the answer expired.
-		if time.Since(known.asked) > a.store.opts.MaxAge/4*3 {
+		if a.due(known) {
 			a.refresh(name)
 		}
 		return known.value, known.err

@@ -17,6 +17,17 @@ func (s *Store) Stat(ctx context.Context, name string) (remote.Info, error) {
 	if s.Local() {
 		return s.store.Stat(ctx, name)
 	}
+	return s.stats.get(ctx, name, s.knownStat(name))
+}
+
+// ExpectStat asks the store in the background, if a Stat would soon have to wait for that.
+func (s *Store) ExpectStat(name string) {
+	if !s.Local() && s.opts.MaxAge > 0 && s.stats.due(s.knownStat(name)) {
+		s.stats.refresh(name)
+	}
+}
+
+func (s *Store) knownStat(name string) answer[remote.Info] {
 	known := s.stats.known(name)
 	// A newer listing of the directory answers for each of its entries.
 	if listed := s.listings.known(path.Dir(name)); name != "/" && listed.err == nil && listed.asked.After(known.asked) {
@@ -29,7 +40,7 @@ func (s *Store) Stat(ctx context.Context, name string) (remote.Info, error) {
 	if known.epoch < s.epoch.Load() && s.editedSince(name, known.epoch) {
 		known = answer[remote.Info]{} // it is known to be wrong, so not even an outage may show it
 	}
-	return s.stats.get(ctx, name, known)
+	return known
 }
 
 // StatFile is Stat for a path that must name a file.

@@ -15,12 +15,18 @@ import (
 // besideEnding follows a file's name in that of the unlisted directory of its tensors.
 const besideEnding = ".d"
 
+// fileBeside returns NAME for NAME.d.
+func fileBeside(name string) (fileName string, ok bool) {
+	fileName, ok = strings.CutSuffix(name, besideEnding)
+	return fileName, ok && fileName != "" && fileName != "." && fileName != ".."
+}
+
 // findBeside returns the directory NAME.d of the file or shard set NAME, or nil if there is
 // neither. A file that is meant to be a container has one even if it is damaged, so that
 // .ndfs/error can say how. Any other file has one only if it can be read.
 func (f *folder) findBeside(ctx context.Context, name string) (Node, error) {
-	fileName, ok := strings.CutSuffix(name, besideEnding)
-	if !ok || fileName == "" || fileName == "." || fileName == ".." {
+	fileName, ok := fileBeside(name)
+	if !ok {
 		return nil, nil
 	}
 	info, err := f.tree.catalog.StatFile(ctx, path.Join(f.path, fileName))
@@ -30,6 +36,7 @@ func (f *folder) findBeside(ctx context.Context, name string) (Node, error) {
 		return nil, err
 	}
 	container := f.tree.containerOf(f.ID.Child(name, "container"), info)
+	container.absent = path.Join(f.path, name)
 	if meant, err := f.isMeantAsContainer(ctx, info, container.isSet); err != nil {
 		return nil, unreadable(err)
 	} else if meant {

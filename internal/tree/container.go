@@ -23,6 +23,8 @@ type Container struct {
 	// namedByUser is true if a user's path named that file itself. It is false if a
 	// folder made the container for one of its entries.
 	namedByUser bool
+	// absent, if set, is the path of the real entry that would take the container's place.
+	absent string
 }
 
 // contents is the tensors or the records of one version of a container. It keeps the
@@ -55,6 +57,10 @@ func (c *Container) urlOf(names ...string) string {
 }
 
 func (c *Container) contents(ctx context.Context) (contents, error) {
+	if c.absent != "" {
+		// A load would otherwise stop for a round trip each time the kernel looks the name up again.
+		c.tree.catalog.ExpectStat(c.absent)
+	}
 	index := c.tree.catalog.Index
 	if c.isSet {
 		index = c.tree.catalog.SetIndex

@@ -35,6 +35,9 @@ func (f *folder) Lookup(ctx context.Context, name string) (Node, error) {
 	if spooled := f.findSpooled(name); spooled != nil {
 		return spooled, nil
 	}
+	if fileName, ok := fileBeside(name); ok && f.files && !f.raw {
+		f.tree.catalog.ExpectStat(path.Join(f.path, fileName)) // saves findBeside a round trip
+	}
 	info, err := f.tree.catalog.Stat(ctx, path.Join(f.path, name))
 	if errors.Is(err, fs.ErrNotExist) && !f.files {
 		if set, err := f.findSet(ctx, name, name); set != nil || err != nil {
