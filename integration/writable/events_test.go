@@ -245,7 +245,7 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 	}
 	testkit.Fails(t, testkit.NDFS(t, mount(s.url, "-o", "ro,writable")...), 2, "contradicts")
 	testkit.Fails(t, testkit.NDFS(t, mount(s.url, "--spool-dir", "x")...), 2, "without --writable")
-	testkit.Fails(t, testkit.NDFS(t, mount(s.url+"/m.params", "--files")...), 2, "mount the one that holds it")
+	testkit.Fails(t, testkit.NDFS(t, mount(s.url+"/m.params", "--writable")...), 2, "mount the one that holds it")
 	testkit.Fails(t, testkit.NDFS(t, mount(s.url+"/absent", "--writable")...), 1, "no such file")
 	testkit.Fails(t, testkit.NDFS(t, mount("http://127.0.0.1:1/m.pt", "--writable")...), 2, "cannot be written")
 }
@@ -287,6 +287,19 @@ func TestFilesShowsTensorsOnlyBesideTheirFile(t *testing.T) {
 	for _, name := range []string{"m.params", "m.params.d", "model.safetensors"} {
 		testkit.Contains(t, testkit.Run(t, "ls", m.Path(name)), "float32")
 	}
+
+	// A single file is shown with the files that belong to it, and no others.
+	const index = "model.safetensors.index.json"
+	m = testkit.Mount(t, s.url+"/"+index, "--files")
+	if got := testkit.Names(t, m.Dir); !slices.Equal(got, []string{index, "part.safetensors"}) || !slices.Equal(testkit.Names(t, m.Path(index+".d")), names) {
+		t.Errorf("the mount of one file has %q", got)
+	}
+	for _, name := range []string{"m.params", "m.params.d", ".ndfs/files/m.params"} {
+		_, err := os.Stat(m.Path(name))
+		expectErrno(t, "looking for "+name, err, syscall.ENOENT)
+	}
+	testkit.Contains(t, testkit.Run(t, "ls", m.Path(index)), "float32")
+	testkit.Contains(t, testkit.Run(t, "status", m.Dir), index)
 }
 
 func TestTensorsAreNewStraightAfterASave(t *testing.T) {

@@ -135,8 +135,10 @@ func (d *daemon) openSource(ctx context.Context, source stores.Location) (err er
 		Containers: d.opts.Containers, Files: d.opts.Writing.Files, Spool: d.spool, Status: d.statusJSON, Log: d.log,
 	})
 	if root.Kind == remote.File {
-		d.fixed.File = path.Base(root.Path)
-		return d.tree.Root(ctx).(*tree.Container).Check(ctx)
+		if !d.opts.Writing.Files {
+			d.fixed.File = path.Base(root.Path)
+		}
+		return d.tree.CheckRoot(ctx)
 	}
 	if err := d.checkEntry(ctx, source, root.Path); err != nil {
 		return fmt.Errorf("cannot enter %s: %w", source, err)

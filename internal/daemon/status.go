@@ -18,7 +18,7 @@ type Status struct {
 	// Revision is browse.Revision. An old daemon has none.
 	Revision int    `json:"revision"`
 	Source   string `json:"source"`
-	// File is the source's name if it is a single file.
+	// File is the source's name if it is a single file, whose container is the root.
 	File        string    `json:"file,omitempty"`
 	Format      string    `json:"format,omitempty"`
 	Containers  []string  `json:"containers,omitempty"`

@@ -40,8 +40,8 @@ func (w Writing) complete(source stores.Location, cacheDir string) (_ Writing, e
 // prefix that has no objects yet be an empty folder.
 func (d *daemon) statRoot(ctx context.Context, source stores.Location) (remote.Info, error) {
 	root, statErr := resolve.Stat(ctx, d.catalog, source.Path)
-	if statErr == nil && root.Kind == remote.File && d.opts.Writing.Files {
-		return root, errkind.Invalidf("%s is a file, and --files and --writable show a folder: mount the one that holds it", source)
+	if statErr == nil && root.Kind == remote.File && d.opts.Writing.Writable {
+		return root, errkind.Invalidf("%s is a file, and --writable needs a folder: mount the one that holds it", source)
 	}
 	if !d.opts.Writing.Writable || statErr != nil && !errors.Is(statErr, fs.ErrNotExist) {
 		return root, statErr

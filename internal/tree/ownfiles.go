@@ -9,13 +9,19 @@ import (
 	"strings"
 )
 
-// filteredFolder is .ndfs/files, or a directory in it, when the tree's root is a
-// single file. It shows only that file and the other files of its container. The rest
-// of the source's directory is hidden.
+// filteredFolder is .ndfs/files, or the root under Options.Files, or a directory in those,
+// when the source is a single file. It shows only that file and the other files of its
+// container. The rest of the source's directory is hidden.
 type filteredFolder struct{ folder }
 
 func (f *filteredFolder) Lookup(ctx context.Context, name string) (Node, error) {
-	if path.Join(f.path, name) != f.tree.root.Path && !slices.Contains(f.allowedNames(ctx), name) {
+	source := f.tree.root
+	switch isRoot := f.ID == f.tree.rootID; {
+	case isRoot && name == metaName:
+		return f.tree.metaDirOf(f, f.tree.containerOf(f.ID, source).meta), nil
+	case isRoot && name == path.Base(source.Path)+besideEnding:
+		return f.tree.containerOf(f.ID.Child(name, "container"), source), nil
+	case path.Join(f.path, name) != source.Path && !slices.Contains(f.allowedNames(ctx), name):
 		return nil, notFound(name)
 	}
 	return f.lookupAllowed(ctx, name)

@@ -63,12 +63,20 @@ func (t *Tree) top(ctx context.Context, files bool) Dir {
 			root.ModTime, root.Mode = now.ModTime, now.Mode
 		}
 	}
-	if root.Kind == remote.File {
+	switch {
+	case root.Kind == remote.File && t.opts.Files:
+		return &filteredFolder{folder{Attr: dirAttr(t.rootID, root), tree: t, path: path.Dir(root.Path), files: files}}
+	case root.Kind == remote.File:
 		return t.containerOf(t.rootID, root)
 	}
 	top := &folder{tree: t, path: root.Path, files: files}
 	top.Attr = top.own(dirAttr(t.rootID, root), root)
 	return top
+}
+
+// CheckRoot fails if the root is a file that cannot be read as a container.
+func (t *Tree) CheckRoot(ctx context.Context) error {
+	return t.containerOf(t.rootID, t.root).Check(ctx)
 }
 
 // containerOf returns the container for a file that a user named. A shard set's leader
