@@ -112,9 +112,17 @@ for file in sys.argv[1:]:
 	testkit.Must(b, errors.Join(ask.Close(), python.Wait()))
 	testkit.Figure("diff of two equal 1 GiB files, seconds", seconds[1])
 	testkit.AtLeast("the same, speed against load_file of both and torch.equal, with torch already imported", seconds[0]/seconds[1], 2)
-	measured := diff()
-	testkit.Output(b, measured)
-	testkit.AtMost("the same, MiB of resident memory", float64(measured.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, 128)
+	script := testkit.Command(b, python.Path, python.Args[1:]...)
+	script.Stdin = strings.NewReader("\n")
+	testkit.Figure("the same, speed against that as a script of its own", testkit.Timed(func() { testkit.Output(b, script) }).Seconds()/seconds[1])
+	// A child's peak starts at its parent's, so the parent must be small.
+	var kib float64
+	_, err = fmt.Sscan(testkit.Python(b, append([]string{"-c", `
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)`}, diff().Args...)...), &kib)
+	testkit.Must(b, err)
+	testkit.AtMost("the same, MiB of resident memory", kib/1024, 128)
 }
 
 // peakMemory runs a command, and samples its anonymous memory: the kernel's own

@@ -181,3 +181,20 @@ different: 6 of 6 tensors; the largest difference is in n: 3 at [] (184467440737
 		}
 	}
 }
+
+// The cache holds neither side.
+func TestDiffAndMeanFromS3(t *testing.T) {
+	f, p := folder(t.TempDir()), s3Place(t)
+	changed := slices.Clone(large)
+	changed[len(changed)-1] ^= 0x80
+	p.put("a.safetensors", large)
+	p.put("b.safetensors", changed)
+	run := func(status int, args ...string) string {
+		cmd := testkit.NDFS(t, append(args, "--cache-size=1M", "--cache-dir", f.path("cache"))...)
+		cmd.Env = append(os.Environ(), p.env...)
+		return testkit.Fails(t, cmd, status).Stdout
+	}
+	testkit.Contains(t, run(1, "diff", p.url+"a.safetensors", p.url+"b.safetensors"), "differs in 1 of 6,291,456 elements", "at [5, 1048575]")
+	run(0, "save", f.path("mean.npy"), "--mean", p.url+"a.safetensors", p.url+"b.safetensors")
+	testkit.Contains(t, run(1, "diff", f.path("mean.npy"), p.url+"b.safetensors"), "differs in 1 of", "at [5, 1048575] (0 against")
+}
