@@ -81,7 +81,13 @@ func (inputs *saveInputs) open(ctx context.Context, client *ndfs.Client, paths [
 // DEST can hold arrays of strings beside other tensors.
 func (inputs saveInputs) pick(o *saveFlags, keepStrings bool) error {
 	all := inputs.tensors()
-	filter, err := glob.NewFilter(o.include, o.exclude, namesOf(all))
+	names := namesOf(all)
+	for _, in := range inputs {
+		for _, skipped := range in.info.Skipped {
+			names = append(names, skipped.Name)
+		}
+	}
+	filter, err := glob.NewFilter(o.include, o.exclude, names)
 	if err != nil {
 		return err
 	}
@@ -105,11 +111,9 @@ func (inputs saveInputs) pick(o *saveFlags, keepStrings bool) error {
 
 // reportLosses is [ndfs.Checkpoint.CheckSkipped] and Losses for the entries that a filter keeps.
 func (in *input) reportLosses(filter *glob.Filter, strict, dequantized bool) error {
-	// An entry may stand for all that lies beneath it.
-	isDropped := func(name string) bool { return !filter.Keeps(name) && !filter.Keeps(name+".*") }
 	kept := tree.Description{
-		Skipped:  slices.DeleteFunc(slices.Clone(in.info.Skipped), func(s format.Skipped) bool { return isDropped(s.Name) }),
-		Warnings: slices.DeleteFunc(slices.Clone(in.info.Warnings), func(w format.Warning) bool { return isDropped(w.Name) }),
+		Skipped:  slices.DeleteFunc(slices.Clone(in.info.Skipped), func(s format.Skipped) bool { return !filter.KeepsEntry(s.Name) }),
+		Warnings: slices.DeleteFunc(slices.Clone(in.info.Warnings), func(w format.Warning) bool { return !filter.KeepsEntry(w.Name) }),
 	}
 	if err := tree.CheckSkipped(kept.Skipped, kept.Warnings, len(in.tensors), strict); err != nil {
 		return fmt.Errorf("%s: %w", in.path, err)

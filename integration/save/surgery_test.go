@@ -67,8 +67,10 @@ func TestPickingAndRenaming(t *testing.T) {
 func TestOnlyWhatIsPickedCanBeLost(t *testing.T) {
 	f := folder(t.TempDir())
 	testkit.WriteFile(t, f.path("in.safetensors"), withOddTensor)
-	if result := testkit.Finish(t, f.save(t, "w.npz in.safetensors --strict --include w")); result != (testkit.Result{}) {
-		t.Errorf("got %+v; want silence", result)
+	for _, flag := range []string{"--include w", "--exclude odd"} {
+		if result := testkit.Finish(t, f.save(t, "w.npz in.safetensors --force --strict "+flag)); result != (testkit.Result{}) {
+			t.Errorf("%s gives %+v; want silence", flag, result)
+		}
 	}
 	testkit.Fails(t, f.save(t, "odd.npz in.safetensors --include o*"), 1, `cannot read "odd"`)
 }

@@ -33,7 +33,17 @@ func NewFilter(include, exclude, names []string) (*Filter, error) {
 }
 
 // Keeps reports whether a name is included, as all are by default, and not excluded.
-func (f *Filter) Keeps(name string) bool {
-	matches := func(match func(string) bool) bool { return match(name) }
-	return (len(f.include) == 0 || slices.ContainsFunc(f.include, matches)) && !slices.ContainsFunc(f.exclude, matches)
+func (f *Filter) Keeps(name string) bool { return f.includes(name) && !anyMatches(f.exclude, name) }
+
+// KeepsEntry is Keeps for an entry that may stand for all that lies beneath it.
+func (f *Filter) KeepsEntry(name string) bool {
+	return (f.includes(name) || f.includes(name+".*")) && !anyMatches(f.exclude, name)
+}
+
+func (f *Filter) includes(name string) bool {
+	return len(f.include) == 0 || anyMatches(f.include, name)
+}
+
+func anyMatches(patterns []func(string) bool, name string) bool {
+	return slices.ContainsFunc(patterns, func(matches func(string) bool) bool { return matches(name) })
 }

@@ -47,7 +47,8 @@ def save(
         named, structure = flatten(tensors, _dtype)
         if structure:
             metadata[KEY] = structure
-        if isinstance(tensors, Mapping) or list(named) != [*map(str, range(len(named)))]:
+        is_plain_list = not isinstance(tensors, Mapping) and list(named) == [*map(str, range(len(named)))]
+        if not is_plain_list:
             # That format has no padding, so only this order aligns every tensor for `share`.
             named = dict(sorted(named.items(), key=lambda item: -_dtype(*item).size))
     elif metadata:
