@@ -17,13 +17,13 @@ func inRoot(names ...string) string {
 	return filepath.Join(append([]string{testkit.Root()}, names...)...)
 }
 
-// example returns the README's block of code in a language.
+// example returns the README's last block of code in a language.
 func example(t *testing.T, language string) string {
-	_, rest, found := strings.Cut(string(testkit.ReadFile(t, inRoot("README.md"))), "```"+language+"\n")
-	if !found {
+	parts := strings.Split(string(testkit.ReadFile(t, inRoot("README.md"))), "```"+language+"\n")
+	if len(parts) == 1 {
 		t.Fatalf("the README has no %s example", language)
 	}
-	block, _, _ := strings.Cut(rest, "```")
+	block, _, _ := strings.Cut(parts[len(parts)-1], "```")
 	return block
 }
 
