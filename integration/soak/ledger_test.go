@@ -56,6 +56,11 @@ func (l *ledger) generationOf(data []byte) int {
 	return l.offered[digestOf(data)]
 }
 
+// endsWith reports whether the bytes are those of a generation, or a log whose last lines are.
+func (l *ledger) endsWith(data []byte, generation int) bool {
+	return l.isLog && bytes.HasSuffix(data, logLines(generation)) || l.generationOf(data) == generation
+}
+
 // check judges what the store holds under the file's name.
 func (l *ledger) check(data []byte) error {
 	generation := l.generationOf(data)

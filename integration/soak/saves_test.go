@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -206,7 +207,7 @@ func (w *writer) afterFailure(job report) error {
 		target, temp := targets[w.kind], tempName(job.Generation)
 		switch {
 		case kept[temp] != "" || slices.Contains(w.names(w.inStore()), temp) || w.ledger.has(job.Generation):
-		case kept[target] != "":
+		case kept[target] != "" && w.ledger.endsWith(testkit.ReadFile(w.t, kept[target]), job.Generation):
 			w.kept = job.Generation
 		default:
 			return fmt.Errorf("a lost save: the %s of generation %d failed, and only %q are kept", job.Failed, job.Generation, kept)
@@ -240,7 +241,7 @@ func (w *writer) afterKill() error {
 	})
 }
 
-// keptFiles returns where the bytes are of each that `ndfs status` names in this writer's folder.
+// keptFiles returns the latest file that `ndfs status` gives for each name in this writer's folder.
 func (w *writer) keptFiles() (map[string]string, error) {
 	var status struct {
 		Spool struct{ Kept []struct{ URL, File string } }
@@ -280,6 +281,10 @@ func (w *writer) push() error {
 	default:
 		err, w.pushed = push(), true
 		w.judge.count(pushes)
+		// A kept log that lacks lines of the store's must be refused.
+		if w.kind == appending && strings.Contains(fmt.Sprint(err), "after this file was kept") && w.isOvertaken(kept[targets[appending]]) {
+			w.kept, err = 0, push("--discard")
+		}
 	}
 	if err != nil {
 		return err
@@ -289,6 +294,12 @@ func (w *writer) push() error {
 	}
 	w.ledger.pushed(w.kept)
 	return w.checkStore()
+}
+
+// isOvertaken reports whether the latest kept log has been published, or lacks some of the store's.
+func (w *writer) isOvertaken(keptFile string) bool {
+	kept, err := os.ReadFile(keptFile)
+	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, w.get(w.inStore(targets[appending])))
 }
 
 // command holds a program to the bound on one call, and returns what it printed.
