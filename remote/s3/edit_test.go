@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 
@@ -135,5 +137,35 @@ func TestASourceThatIsReplacedDuringARename(t *testing.T) {
 	testkit.Must(t, store.Rename(t.Context(), "/a", "/b"))
 	if a, b := bucket.Get(t, "a"), bucket.Get(t, "b"); string(a) != "second" || string(b) != "first" {
 		t.Errorf("a holds %q, and b %q", a, b)
+	}
+}
+
+// The ranks of a job may each rename the same folder, through mounts of their own.
+func TestTheLoserOfTwoRenamesLeavesTheWinnersFiles(t *testing.T) {
+	bucket := minio.NewBucket(t)
+	link := behindProxy(t, bucket)
+	winner, loser := openEditor(t, bucket), openEditor(t, bucket)
+	bucket.Put(t, "old/a", []byte("a"))
+	bucket.Put(t, "old/b", []byte("b"))
+	bucket.Put(t, "old/c", []byte("c"))
+	// The loser copies a and c, and is held before b. Meanwhile the winner copies b and deletes all.
+	var held atomic.Bool
+	link.Set(proxy.Faults{Only: func(r *http.Request) bool {
+		if r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "/new/b") && !held.Swap(true) {
+			for deadline := time.Now().Add(10 * time.Second); len(bucket.Keys(t)) < 5 && time.Now().Before(deadline); {
+				time.Sleep(10 * time.Millisecond)
+			}
+			bucket.Put(t, "new/b", []byte("b"))
+			for _, name := range []string{"/old/a", "/old/b", "/old/c"} {
+				if err := winner.Remove(t.Context(), name); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+		return false
+	}})
+	err := loser.Rename(t.Context(), "/old", "/new")
+	if keys := bucket.Keys(t); !errors.Is(err, remote.ErrChanged) || !slices.Equal(keys, []string{"new/a", "new/b", "new/c"}) {
+		t.Errorf("got %v, and the keys %q", err, keys)
 	}
 }

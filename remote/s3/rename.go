@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -62,11 +63,7 @@ func (s *store) renameFolder(ctx context.Context, from, to string, mayExist bool
 			return err
 		}
 	}
-	var objects []remote.Info
-	err := s.eachPage(ctx, keyOf(from)+"/", nil, pageSize, func(entries []remote.Info) error {
-		objects = append(objects, entries...)
-		return nil
-	})
+	objects, err := s.objectsUnder(ctx, from)
 	if err != nil {
 		return err
 	}
@@ -88,8 +85,8 @@ func (s *store) renameFolder(ctx context.Context, from, to string, mayExist bool
 		return sideBySide(ctx, len(objects), func(i int) error { return s.deleteVersion(ctx, objects[i].Path, objects[i].Version, false) })
 	}
 	// Half a folder could be taken for a whole one, and would block the next try.
-	if !errors.Is(err, remote.ErrUnavailable) {
-		ctx := context.WithoutCancel(ctx)
+	// But if another client is making the same rename, the copies may be all that is left.
+	if ctx := context.WithoutCancel(ctx); !errors.Is(err, remote.ErrUnavailable) && s.stillHolds(ctx, from, objects) {
 		err = errors.Join(err, sideBySide(ctx, len(objects), func(i int) error {
 			if !copied[i] || (mayExist && objects[i].Path == from+"/") {
 				return nil
@@ -98,6 +95,24 @@ func (s *store) renameFolder(ctx context.Context, from, to string, mayExist bool
 		}))
 	}
 	return err
+}
+
+func (s *store) objectsUnder(ctx context.Context, dir string) (objects []remote.Info, err error) {
+	err = s.eachPage(ctx, keyOf(dir)+"/", nil, pageSize, func(entries []remote.Info) error {
+		objects = append(objects, entries...)
+		return nil
+	})
+	return objects, err
+}
+
+// stillHolds reports whether a folder is known to have the keys of all these objects.
+func (s *store) stillHolds(ctx context.Context, dir string, objects []remote.Info) bool {
+	current, err := s.objectsUnder(ctx, dir)
+	present := make(map[string]bool, len(current))
+	for _, object := range current {
+		present[object.Path] = true
+	}
+	return err == nil && !slices.ContainsFunc(objects, func(object remote.Info) bool { return !present[object.Path] })
 }
 
 // sideBySide calls do for 0 to n-1. After a failure it starts no more calls, but lets
