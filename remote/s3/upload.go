@@ -144,7 +144,7 @@ func (u *upload) checkAbsent(ctx context.Context) error {
 }
 
 // lastLook is how long a store that has just been given up gets to show the object.
-const lastLook = 2 * time.Second
+const lastLook = time.Second
 
 // publish runs the step that makes the object visible. If one attempt succeeded but
 // its response was lost, the next attempt fails. So after a failure, this checks
