@@ -295,6 +295,26 @@ func TestAQueryIsPartOfTheVersionButASignatureIsNot(t *testing.T) {
 	if one := version("id=secret1"); one == version("id=secret2") || one != version("id=secret1&X-Amz-Signature=1&X-Amz-Date=2") || strings.Contains(one, "secret") {
 		t.Errorf("the version is %q", one)
 	}
+	if version("policy=ppo") == version("policy=dqn") {
+		t.Error("a query with no signature is taken for one")
+	}
+}
+
+func TestARefusedRangeIsNotTakenForAnEmptyFile(t *testing.T) {
+	for _, data := range [][]byte{nil, content[:100]} {
+		store := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			var start, last int
+			if _, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &start, &last); err == nil && last >= len(data) {
+				w.WriteHeader(http.StatusRequestedRangeNotSatisfiable)
+				return
+			}
+			send(w, r, `"1"`, longAgo, data)
+		})
+		file := stat(t, store, "/f")
+		if got, err := storetest.Read(t.Context(), store, file, 0, file.Size); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("read %d of %d bytes: %v", len(got), len(data), err)
+		}
+	}
 }
 
 func TestRetryAfterIsObeyed(t *testing.T) {

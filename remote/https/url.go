@@ -32,15 +32,21 @@ func (s *store) requestURL(path string) *url.URL {
 }
 
 // signature matches the parameters with which S3, Google, CloudFront and Azure sign a URL.
-var signature = regexp.MustCompile(`(?i)^(x-amz-[^=]*|x-goog-[^=]*|AWSAccessKeyId|GoogleAccessId|Expires|Signature|Policy|Key-Pair-Id|sig|se|st|sk[ets])=`)
+// In a query that is not signed, names such as "policy" may mean anything.
+var (
+	signature = regexp.MustCompile(`(?i)^(x-amz-[^=]*|x-goog-[^=]*|AWSAccessKeyId|GoogleAccessId|Expires|Signature|Policy|Key-Pair-Id|sig|se|st|sk[ets])=`)
+	isSigned  = regexp.MustCompile(`(?i)(^|&)(x-amz-signature|x-goog-signature|signature|sig)=`).MatchString
+)
 
 // selectorOf returns a digest of a query, which may choose among files that have the same
 // path, time and size. It leaves out a signature, so that a new one finds the same cache.
 func selectorOf(query string) string {
-	rest := strings.Join(slices.DeleteFunc(strings.Split(query, "&"), signature.MatchString), "&")
-	if rest == "" {
+	if isSigned(query) {
+		query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), signature.MatchString), "&")
+	}
+	if query == "" {
 		return ""
 	}
-	digest := sha256.Sum256([]byte(rest))
+	digest := sha256.Sum256([]byte(query))
 	return fmt.Sprintf("-%x", digest[:12])
 }

@@ -72,8 +72,10 @@ func (s *store) probe(ctx context.Context, path string) (probed, error) {
 	}
 	reply, err := s.client.Get(ctx, s.requestURL(path), 0, probeBytes)
 	if web.StatusOf(err) == http.StatusRequestedRangeNotSatisfiable {
-		return found, nil
-	} else if err != nil {
+		// The file is empty, or the server refuses a range that reaches past its end.
+		reply, err = s.client.Get(ctx, s.requestURL(path), 0, 0)
+	}
+	if err != nil {
 		return found, err
 	}
 	defer reply.Body.Close()
