@@ -1,6 +1,7 @@
 // Package ndfs reads and writes the tensors of checkpoints on local disk, S3 and
-// HDFS. It is the library under the ndfs command, and needs neither cgo nor FUSE,
-// except that [Client.Mount] needs FUSE. It runs on Linux.
+// HDFS. It also reads from the Hugging Face Hub and HTTPS. It is the library under the
+// ndfs command, and needs neither cgo nor FUSE, except that [Client.Mount] needs FUSE.
+// It runs on Linux.
 //
 // # Reading
 //

@@ -40,7 +40,7 @@ func newSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "save DEST PATH...",
 		Short: "Write tensors as one container",
-		Long: "Write tensors to " + storeTitles() + `: a whole container, or nothing.
+		Long: `Write tensors to local disk, S3 or HDFS: a whole container, or nothing.
 The ending of DEST picks the format: ` + text.Alternatives(export.Formats()) + `.
 
 A container adds all its tensors, a tensor or view adds itself under its stored
