@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the terminal example of the README on a small checkpoint, in a scratch folder.
+# Runs the example under "Try it" in the README on a small checkpoint, in a scratch folder.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 PATH=$(dirname "${NDFS_BINARY:-$root/build/ndfs}"):$PATH
@@ -12,4 +12,4 @@ mkdir checkpoints mnt
 while read -r command; do
 	echo "\$ $command"
 	eval "$command" </dev/null
-done < <(sed -n 's/^\$ //p' "$root/README.md")
+done < <(sed -n '/^## Try it/,$s/^\$ //p' "$root/README.md")

@@ -86,6 +86,7 @@ func versionString() string {
 // run returns the exit status. An error from before the command has started, such
 // as an unknown flag, is a wrong call.
 func run(root *cobra.Command) int {
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
 	started := false
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(explainFlagError)

@@ -42,10 +42,22 @@ objects = numpy.empty(1, dtype=object)
 objects[0] = Unsavable()
 CASES = [
     ("m.pt", lambda path, value: torch.save({"w": torch.ones(9), "x": value}, path), Unsavable()),
-    ("pytorch_model.bin", lambda path, value: torch.save({"w": torch.ones(9), "x": value}, path), Unsavable()),
-    ("old.pt", lambda path, value: torch.save([torch.ones(9), value], path, _use_new_zipfile_serialization=False), Unsavable()),
+    (
+        "pytorch_model.bin",
+        lambda path, value: torch.save({"w": torch.ones(9), "x": value}, path),
+        Unsavable(),
+    ),
+    (
+        "old.pt",
+        lambda path, value: torch.save([torch.ones(9), value], path, _use_new_zipfile_serialization=False),
+        Unsavable(),
+    ),
     ("first.npz", lambda path, value: numpy.savez(path, x=value, w=weights), Unsavable()),
-    ("late.pt", interrupt(lambda path: torch.save([torch.ones(9) for _ in range(20)], path), "write_record", 15), None),
+    (
+        "late.pt",
+        interrupt(lambda path: torch.save([torch.ones(9) for _ in range(20)], path), "write_record", 15),
+        None,
+    ),
     ("late.npz", interrupt(lambda path: numpy.savez(path, a=weights, b=weights), "tobytes", 2), None),
     ("m.npy", numpy.save, Unsavable()),
     ("objects.npy", numpy.save, objects),

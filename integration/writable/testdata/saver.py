@@ -12,7 +12,9 @@ import safetensors.torch
 import torch
 
 torch.set_num_threads(1)
-STATES = [{f"w{i}": torch.arange(1 << 18, dtype=torch.float32) + i + 100 * v for i in range(14)} for v in (0, 1)]
+STATES = [
+    {f"w{i}": torch.arange(1 << 18, dtype=torch.float32) + i + 100 * v for i in range(14)} for v in (0, 1)
+]
 SIZE = 14 << 20
 
 
