@@ -2,13 +2,14 @@
 
 import collections
 import shlex
+import shutil
 import warnings
 from typing import Any
 
 from ._arrays import Tensor
 from ._errors import SharingWarning, escape
 
-_SAVE = "`ndfs save NEW.safetensors {path}` writes a file that can be shared"
+_SAVE = "`{ndfs} save NEW.safetensors {path}` writes a file that can be shared"
 
 # The causes that a daemon gives, and NO_SOCKET, each with its cure.
 NO_SOCKET = "no_socket"
@@ -35,7 +36,9 @@ def warn_of_copies(path: str, tensors: list[Tensor], entries: list[dict[str, Any
                 copied += 1
     if 2 * sizes.total() <= total or path in _warned:
         return
-    cause = _CAUSES[max(sizes, key=sizes.__getitem__)].format(path=shlex.quote(path))
+    # A wheel keeps the command to itself.
+    ndfs = "ndfs" if shutil.which("ndfs") else "python -m ndfs"
+    cause = _CAUSES[max(sizes, key=sizes.__getitem__)].format(ndfs=ndfs, path=shlex.quote(path))
     message = f"{path}: share had to copy {copied} of {count} tensors into this process, because {cause}"
     warnings.warn(escape(message), SharingWarning, stacklevel + 1)
     _warned.add(path)

@@ -43,10 +43,13 @@ def test_only_most_of_a_checkpoint_counts(tmp_path):
     assert cured(message, tmp_path) == (2, [])
 
 
-def test_other_causes(bare_mount, source, tmp_path, monkeypatch, name):
+def test_other_causes(mount, bare_mount, source, tmp_path, monkeypatch, name):
     torch.save({"w": torch.eye(3).to_sparse()}, source / f"{name} a.pt")
     _, [message] = told(source / f"{name} a.pt")
     assert "plain arrays" in message and cured(message, tmp_path) == (1, [])
+    with monkeypatch.context() as patched:
+        patched.setenv("PATH", "")
+        assert "`python -m ndfs save " in told(mount / f"{name} a.pt")[1][0]
     assert "socket" in told(bare_mount / f"{name} a.pt")[1][0]
 
     numpy.savez_compressed(tmp_path / "m.npz", w=numpy.ones(1 << 20))
