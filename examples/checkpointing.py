@@ -55,7 +55,9 @@ def main() -> None:
 
     torch.manual_seed(0)
     centres = torch.randn(CLASSES, FEATURES)
-    model = torch.nn.Sequential(torch.nn.Linear(FEATURES, 128), torch.nn.ReLU(), torch.nn.Linear(128, CLASSES))
+    model = torch.nn.Sequential(
+        torch.nn.Linear(FEATURES, 128), torch.nn.ReLU(), torch.nn.Linear(128, CLASSES)
+    )
     optimizer = torch.optim.Adam(model.parameters())
 
     options.output.mkdir(parents=True, exist_ok=True)

@@ -87,7 +87,13 @@ def load_npz(folder, version):
 
 def language_model(version):
     torch.manual_seed(version)
-    sizes = {"n_embd": 64, "n_head": 2, "n_layer": {1: 3, 2: 2}[version], "n_positions": 16, "vocab_size": 500}
+    sizes = {
+        "n_embd": 64,
+        "n_head": 2,
+        "n_layer": {1: 3, 2: 2}[version],
+        "n_positions": 16,
+        "vocab_size": 500,
+    }
     return GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
 
 
@@ -140,7 +146,9 @@ logs = {}
 def log_epochs(path, epochs):
     """Each epoch forks workers, which inherit the log and exit. The log stays open."""
     log = logs[path] = open(path, "a")  # noqa: SIM115
-    batches = torch.utils.data.DataLoader(range(4), batch_size=2, num_workers=2, multiprocessing_context=forking)
+    batches = torch.utils.data.DataLoader(
+        range(4), batch_size=2, num_workers=2, multiprocessing_context=forking
+    )
     for epoch in range(epochs):
         for batch in batches:
             print(epoch, batch.tolist(), file=log, flush=True)
@@ -166,7 +174,9 @@ def run_script(arguments, fatal_path):
 
     def run(output):
         save = torch.save
-        torch.save = lambda state, path: save(state, DyingFile(path, "w") if str(path) == fatal_path else path)
+        torch.save = lambda state, path: save(
+            state, DyingFile(path, "w") if str(path) == fatal_path else path
+        )
         sys.argv = arguments
         with open(output, "w", buffering=1) as printed, contextlib.redirect_stdout(printed):
             runpy.run_path(arguments[0], run_name="__main__")
