@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -45,6 +44,8 @@ type meter struct {
 	bytes int64
 	// held is the class whose turn it has. It wants a larger one if it was refused.
 	held, wanted int
+	// releaseHeap is set in the largest class.
+	releaseHeap func()
 }
 
 // inRoom runs parse, perhaps several times. name is a path, for errors. It keeps its turn
@@ -93,11 +94,14 @@ func (m *meter) WillHold(n int64) error {
 func (m *meter) enter(class int) {
 	if m.held, m.wanted = class, class; class == len(m.room)-1 {
 		m.results.Shrink()
-		runtime.GC() // or the heap would grow to twice the peak of the parse before
+		m.releaseHeap = limitHeap()
 	}
 }
 
 func (m *meter) leave() {
+	if m.releaseHeap != nil {
+		m.releaseHeap()
+	}
 	if m.held > 0 {
 		<-m.room[m.held].turns
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -149,5 +150,17 @@ func TestALargeParseFindsTheResultsBeforeItShrunk(t *testing.T) {
 			}
 		}
 		parses.Wait()
+	}
+}
+
+func TestTheHeapIsLimitedOnlyDuringALargeParse(t *testing.T) {
+	c, usual := localCatalog(t), debug.SetMemoryLimit(-1)
+	during, err := inRoom(t.Context(), c, joinRoom, "/", func(join *meter) (int64, error) {
+		testkit.Must(t, join.WillHold(100<<20))
+		_, err := inRoom(t.Context(), c, parseRoom, "/", func(m *meter) (int, error) { return 0, m.WillHold(100 << 20) })
+		return debug.SetMemoryLimit(-1), err
+	})
+	if after := debug.SetMemoryLimit(-1); err != nil || during > 2*parseHeadroom || after != usual {
+		t.Errorf("the limit went from %d to %d and then %d: %v", usual, during, after, err)
 	}
 }

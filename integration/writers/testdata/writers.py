@@ -98,7 +98,7 @@ def language_model(version):
 
 
 def save_pretrained(folder, version):
-    """The versions have different numbers of shards, so the second save deletes those of the first."""
+    """The versions have different numbers of shards, so the second deletes those of the first."""
     language_model(version).save_pretrained(folder, max_shard_size="250KB")
     load_pretrained(folder, version)
 
@@ -169,7 +169,7 @@ class DyingFile(io.FileIO):
 
 
 def run_script(arguments, fatal_path):
-    """Returns how the script ended and what it printed. It is killed while torch.save writes fatal_path."""
+    """Returns how it ended and what it printed. It is killed while torch.save writes fatal_path."""
     torch.optim.Adam([torch.zeros(1)])  # its slow imports, once for all children
 
     def run(output):
