@@ -57,14 +57,16 @@ class Records:
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """Return several items, whose records are fetched side by side."""
-        positions = [self._position(index) for index in indices]
-        records = self._file.read(positions)
         if type(self).__getitem__ is Records.__getitem__:
-            return records
+            return self._file.read([self._position(index) for index in indices])
+        # A subclass may have more items than records.
+        indices, count = [operator.index(index) for index in indices], self._file.count
+        positions = [index % count for index in indices if -count <= index < count]
+        records = self._file.read(positions)
         # If another thread replaces the batch meanwhile, a record is only read again.
         self._batch = dict(zip(positions, records, strict=True))
         try:
-            return [self[position] for position in positions]
+            return [self[index] for index in indices]
         finally:
             self._batch = {}
 

@@ -60,6 +60,18 @@ def test_records_labels_and_pictures(want, copy, either_way):
             records[index]
 
 
+def test_a_subclass_may_have_its_own_length(want, copy):
+    class Twice(ndfs.Records):
+        def __len__(self):
+            return 2 * COUNT
+
+        def __getitem__(self, i):
+            return i, zlib.crc32(super().__getitem__(i % COUNT))
+
+    indices = [3, COUNT + 4, -1]
+    assert Twice(copy).__getitems__(indices) == [(i, want[i % COUNT]["crc"]) for i in indices]
+
+
 def test_any_way_to_name_the_file(want, any_mount, mount, monkeypatch):
     monkeypatch.chdir(any_mount.directory)
     opened = [
