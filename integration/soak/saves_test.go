@@ -108,8 +108,8 @@ type writer struct {
 	// kept is the latest generation that was kept for the file's own name.
 	kept   int
 	pushed bool
-	// wasOffered is set if the latest report came after all of a file was written.
-	wasOffered atomic.Bool
+	// publishing is set if the latest report is of a call that may publish the file.
+	publishing atomic.Bool
 }
 
 // newWriter puts the first generation in the store.
@@ -165,7 +165,7 @@ func (w *writer) order() {
 
 func (w *writer) hear(r report) {
 	w.ledger.note(r)
-	w.wasOffered.Store(r.Digest != "")
+	w.publishing.Store(r.Digest != "" && !r.Saved && r.Outcome == "")
 }
 
 // conclude judges a job and the store, and then orders the next.
@@ -221,7 +221,7 @@ func (w *writer) afterFailure(job report) error {
 
 // afterKill waits for a publication that may outlive its writer.
 func (w *writer) afterKill() error {
-	if !w.wasOffered.Load() {
+	if !w.publishing.Load() {
 		return w.checkStore()
 	}
 	return w.calmly(func() error {

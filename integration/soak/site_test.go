@@ -201,7 +201,10 @@ func (s *site) untried() []string {
 		faults := s.injected()
 		counts["refusals"], counts["cuts"], counts["stalls"] = int(faults.Refused), int(faults.Cut), int(faults.Stalled)
 		counts["evictions"] = int(faults.ObjectBytes / (2 * cacheBytes))
-		wanted = append(wanted, outages, failed, pushes, "refusals", "cuts", "stalls", "evictions")
+		wanted = append(wanted, outages, failed, "refusals", "cuts", "stalls", "evictions")
+	}
+	if s.metadata != nil { // there every outage strikes the writers
+		wanted = append(wanted, pushes)
 	}
 	if s.upgraded {
 		wanted = append(wanted, replacedDaemons, replacedWritable, failedDisks)
