@@ -23,7 +23,11 @@ func (s *Store) Writable() (Writable, bool) {
 }
 
 // Edited is Invalidate after this process has changed a path, or all that lies under it.
-func (s *Store) Edited(name string) { s.edits.Put(name, s.epoch.Add(1), 1) }
+// It also closes the path's old versions that nobody is using.
+func (s *Store) Edited(name string) {
+	s.edits.Put(name, s.epoch.Add(1), 1)
+	s.sources.discardIdle(name + "\x00") // how each of its keys starts
+}
 
 func (s *Store) editedSince(name string, epoch int64) bool {
 	for ; name != "/"; name = path.Dir(name) {

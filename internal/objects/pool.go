@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -87,7 +88,7 @@ func descriptorLimit() uint64 {
 func withDescriptor[V any](p *pool, work func() (V, error)) (V, error) {
 	value, err := work()
 	if errors.Is(err, syscall.EMFILE) {
-		p.discardIdle()
+		p.discardIdle("")
 		value, err = work()
 	}
 	return value, errkind.NameLimit(err)
@@ -148,12 +149,15 @@ func (p *pool) discard(entry *pooled) {
 	}
 }
 
-func (p *pool) discardIdle() {
+// discardIdle closes the idle sources whose keys have a prefix.
+func (p *pool) discardIdle(prefix string) {
 	p.mu.Lock()
 	idle := slices.Clone(p.idle)
 	p.mu.Unlock()
 	for _, entry := range idle {
-		p.discard(entry)
+		if strings.HasPrefix(entry.key, prefix) {
+			p.discard(entry)
+		}
 	}
 }
 
