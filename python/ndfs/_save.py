@@ -4,10 +4,12 @@ import contextlib
 import json
 import math
 import os
+import signal
 import struct
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
@@ -21,6 +23,10 @@ from ._flatten import KEY, KEY_PREFIX, flatten
 
 # The most that is copied at a time, from a GPU or from an array that is not in C order.
 _PIECE_BYTES = 16 << 20
+
+# The pipes of the saves that are under way. A fork waits while one is being opened or closed.
+_pipes: set[IO[bytes]] = set()
+_pipes_lock = threading.RLock()
 
 
 def save(
@@ -59,8 +65,10 @@ def save(
     header = _header(named, metadata)
     command = [*_program.command("save"), *flags, "--", dest, "-"]
     with tempfile.TemporaryFile() as said:
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=said)
-        assert process.stdin is not None
+        with _pipes_lock:
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=said)
+            assert process.stdin is not None
+            _pipes.add(process.stdin)
         try:
             _write(process.stdin, header, named.values())
             process.wait()
@@ -68,9 +76,10 @@ def save(
             process.terminate()  # upon which it aborts its upload
             process.wait()
             raise
-        if process.returncode != 0:
-            said.seek(0)
-            reason = _program.complaint(said.read())
+        said.seek(0)
+        reason = _program.complaint(said.read())
+        # A process that ignores SIGCHLD is told that every child succeeded.
+        if process.returncode != 0 or (reason and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN):
             raise Error(reason or f"ndfs save ended with status {process.returncode}")
 
 
@@ -151,11 +160,32 @@ def _type_name(name: str, tensor: Any) -> str:
 
 def _write(pipe: IO[bytes], header: bytes, tensors: Iterable[Any]) -> None:
     # If the command stops reading, it says why.
-    with contextlib.suppress(BrokenPipeError), pipe:
-        pipe.write(header)
-        for tensor in tensors:
-            for piece in _pieces(tensor):
-                pipe.write(piece)
+    with contextlib.suppress(BrokenPipeError):
+        try:
+            pipe.write(header)
+            for tensor in tensors:
+                for piece in _pieces(tensor):
+                    pipe.write(piece)
+            pipe.flush()
+        finally:
+            with _pipes_lock:
+                _pipes.remove(pipe)
+                pipe.close()
+
+
+def _after_fork() -> None:
+    """Let go of the pipes. The command waits for their end, and a DataLoader's workers may last for hours."""
+    while _pipes:
+        pipe = _pipes.pop()
+        # The number stays in use, since the fork may yet flush its copy of the buffer.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), pipe.fileno(), inheritable=False)
+    _pipes_lock.release()
+
+
+os.register_at_fork(
+    before=_pipes_lock.acquire, after_in_parent=_pipes_lock.release, after_in_child=_after_fork
+)
 
 
 def have_same_bytes(a: Any, b: Any) -> bool:
