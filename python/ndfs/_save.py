@@ -66,7 +66,10 @@ def save(
     command = [*_program.command("save"), *flags, "--", dest, "-"]
     with tempfile.TemporaryFile() as said:
         with _pipes_lock:
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=said)
+            # A job may catch a signal to its group, as at a preemption, in order to finish saving.
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=said, stderr=said, start_new_session=True
+            )
             assert process.stdin is not None
             _pipes.add(process.stdin)
         try:
@@ -78,8 +81,8 @@ def save(
             raise
         said.seek(0)
         reason = _program.complaint(said.read())
-        # A process that ignores SIGCHLD is told that every child succeeded.
-        if process.returncode != 0 or (reason and signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN):
+        # A process that ignores SIGCHLD, or reaps its children itself, is told that each succeeded.
+        if process.returncode != 0 or (reason and signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL):
             raise Error(reason or f"ndfs save ended with status {process.returncode}")
 
 

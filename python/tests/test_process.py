@@ -44,6 +44,24 @@ except ndfs.Error as error:
     assert "exists" in run(script, tmp_path)
 
 
+def test_a_save_outlasts_a_signal_that_the_job_catches(tmp_path):
+    script = """
+import signal
+os.setsid()
+signal.signal(signal.SIGTERM, lambda *_: None)
+pieces = ndfs._save._pieces
+
+def signalling(tensor):
+    os.killpg(0, signal.SIGTERM)
+    return pieces(tensor)
+
+ndfs._save._pieces = signalling
+ndfs.save("a.safetensors", {"a": numpy.arange(3)})
+print(ndfs.load("a.safetensors")["a"])
+"""
+    assert run(script, tmp_path) == "[0 1 2]\n"
+
+
 def test_a_thread_loads_after_the_main_one_has_returned(tmp_path):
     script = """
 import threading
