@@ -56,9 +56,11 @@ func TestWritersShareOneBound(t *testing.T) {
 			for _, p := range append(parts, next) {
 				b.release(p)
 			}
+			b.mu.Lock()
 			if kept := len(b.free) * chunkSize; kept > partMemory || b.usedBytes+b.sendingBytes+b.sendingParts != 0 {
 				t.Errorf("%s: %d bytes are kept, and %d in use", name, kept, b.usedBytes)
 			}
+			b.mu.Unlock()
 			time.Sleep(2 * chunkLife)
 			b.mu.Lock()
 			defer b.mu.Unlock()

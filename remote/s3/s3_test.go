@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -153,11 +154,22 @@ func TestRegionDiscoveryAndRewrittenProfile(t *testing.T) {
 	}
 	writeProfile()
 	server.Setenv(t, []string{"AWS_ACCESS_KEY_ID=", "AWS_SHARED_CREDENTIALS_FILE=" + file})
+	// A retry does not count, since a server that has just started may ask for one.
+	var mu sync.Mutex
+	asked := make(map[string]bool)
+	link.Set(proxy.Faults{Only: func(r *http.Request) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		asked[fmt.Sprint(r.Method, r.URL, strings.Contains(r.Header.Get("Authorization"), "/eu-north-1/"))] = true
+		return false
+	}})
 	store := open(t, bucket.Name, s3.Options{Profile: "work"}, 0)
 	storetest.Holds(t, store, "/a", []byte("abc"))
-	if n := link.Counts().Requests; n != 3 {
-		t.Errorf("a wrong guess, a stat and a read took %d requests", n)
+	mu.Lock()
+	if len(asked) != 3 {
+		t.Errorf("a wrong guess, a stat and a read took the requests %v", asked)
 	}
+	mu.Unlock()
 	bucket.ChangeKeys(t)
 	if _, err := store.Stat(t.Context(), "/a"); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("revoked keys give %v", err)
