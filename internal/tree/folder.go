@@ -67,7 +67,8 @@ func (f *folder) child(ctx context.Context, info remote.Info) (Node, error) {
 	isContainer := !f.files && f.tree.isContainerName(name)
 	if f.needsProbe(info) {
 		var err error
-		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil && !isWithheld(err) {
+		// An archived file is shown as a plain one, so that only reading it fails.
+		if isContainer, err = f.tree.catalog.IsContainer(ctx, info); err != nil && !errors.Is(err, remote.ErrArchived) {
 			return nil, unreadable(err)
 		}
 	}
@@ -83,12 +84,6 @@ func (f *folder) subfolder(info remote.Info) *folder {
 	inner := *f
 	inner.Attr, inner.path = f.own(dirAttr(f.ID.Child(path.Base(info.Path), "folder"), info), info), info.Path
 	return &inner
-}
-
-// isWithheld reports whether a probe failed because the store will not give this one file.
-// It is then shown as a plain file, so that only reading it fails.
-func isWithheld(err error) bool {
-	return errors.Is(err, remote.ErrArchived) || errors.Is(err, fs.ErrPermission)
 }
 
 // needsProbe reports whether the file's first bytes must be read to tell if it is a
@@ -113,7 +108,7 @@ func (f *folder) findSet(ctx context.Context, name, setName string) (Node, error
 
 // setLedBy returns the shard set of a leader, or nil if the file leads no set.
 func (f *folder) setLedBy(ctx context.Context, name string, leader remote.Info) (Node, error) {
-	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); isWithheld(err) {
+	if leads, err := f.tree.catalog.LeadsSet(ctx, leader); errors.Is(err, remote.ErrArchived) {
 		return nil, nil
 	} else if !leads {
 		return nil, unreadable(err)
