@@ -31,12 +31,13 @@ setup:
 	@printf '%s\n' $(SETUP_REST) | xargs -n 1 -P 3 sh -c 'echo "$$0"; bash "$$0"'
 
 # The integration tests run a daemon that has the race detector, and need none themselves.
+# Nor do the long comparisons of casts and views with NumPy, which the detector slows fourfold.
 # Many tests wait out a timeout, so three packages at once fit on two cores. The soak runs
 # alone, since it takes a store that gets no processor time for a hang.
 test: setup test-deps
 	go build -race -o build/race/ndfs ./cmd/ndfs
-	$(GO_TEST) -race $$(go list ./... | grep -v '^ndfs/integration/')
-	$(GO_TEST) $$(go list ./integration/... | grep -v '/soak$$')
+	$(GO_TEST) -race -skip '^TestAgainstNumPy$$' $$(go list ./... | grep -v '^ndfs/integration/')
+	$(GO_TEST) ./internal/cast ./internal/view $$(go list ./integration/... | grep -v '/soak$$')
 	$(GO_TEST) ./integration/soak
 	@$(MAKE) --no-print-directory test-extra
 
