@@ -189,11 +189,22 @@ func (w *writer) conclude(job report) error {
 // checkStore needs a store in which this writer's folder is at rest.
 func (w *writer) checkStore() error {
 	for _, name := range w.names(w.inStore()) {
-		if strings.HasSuffix(name, tempEnding) && name[0] != '.' && name != tempName(w.ledger.generationOf(w.get(w.inStore(name)))) {
-			return fmt.Errorf("a broken save: the store has %s, which no writer has finished", name)
+		if !strings.HasSuffix(name, tempEnding) || name[0] == '.' {
+			continue
+		}
+		data, err := w.get(w.inStore(name))
+		if err != nil && !slices.Contains(w.names(w.inStore()), name) {
+			continue // an unlink outlives a writer that is killed
+		}
+		if name != tempName(w.ledger.generationOf(data)) {
+			return errors.Join(fmt.Errorf("a broken save: the store has %s, which no writer has finished", name), err)
 		}
 	}
-	return w.ledger.check(w.get(w.inStore(targets[w.kind])))
+	data, err := w.get(w.inStore(targets[w.kind]))
+	if err != nil {
+		return fmt.Errorf("a lost save: %w", err)
+	}
+	return w.ledger.check(data)
 }
 
 // afterFailure wants a finished file to be kept, if the store lacks it. It is sometimes
@@ -299,7 +310,8 @@ func (w *writer) push() error {
 // isOvertaken reports whether the latest kept log has been published, or lacks some of the store's.
 func (w *writer) isOvertaken(keptFile string) bool {
 	kept, err := os.ReadFile(keptFile)
-	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, w.get(w.inStore(targets[appending])))
+	stored, _ := w.get(w.inStore(targets[appending])) // checkStore reports a failure
+	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, stored)
 }
 
 // command holds a program to the bound on one call, and returns what it printed.

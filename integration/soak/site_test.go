@@ -42,7 +42,7 @@ type site struct {
 	env []string
 	put func(name string, data []byte)
 	// These use the store's own client, past the proxies. Only S3 has uploads.
-	get     func(name string) []byte
+	get     func(name string) ([]byte, error)
 	names   func(dir string) []string
 	uploads func(name string) []upload
 	// data carries the files' bytes, and metadata whatever else the store says.
@@ -70,7 +70,7 @@ func localSite(t *testing.T) *site {
 	return &site{
 		t: t, name: "local", url: dir,
 		put:   func(name string, data []byte) { testkit.WriteFile(t, filepath.Join(dir, name), data) },
-		get:   func(name string) []byte { return testkit.ReadFile(t, filepath.Join(dir, name)) },
+		get:   func(name string) ([]byte, error) { return os.ReadFile(filepath.Join(dir, name)) },
 		names: func(name string) []string { return testkit.Names(t, filepath.Join(dir, name)) },
 	}
 }
@@ -81,7 +81,7 @@ func s3Site(t *testing.T) *site {
 	return &site{
 		t: t, name: "s3", url: bucket.URL("soak"), env: bucket.EnvVia(link.URL()), data: []*proxy.Proxy{link},
 		put:     func(name string, data []byte) { bucket.Put(t, "soak/"+name, data) },
-		get:     func(name string) []byte { return bucket.Get(t, "soak/"+name) },
+		get:     func(name string) ([]byte, error) { return bucket.TryGet("soak/" + name) },
 		uploads: func(name string) []upload { return uploadsOf(t, bucket, "soak/"+name) },
 		names: func(dir string) (names []string) {
 			for _, key := range bucket.Keys(t) {
@@ -124,7 +124,7 @@ func hdfsSite(t *testing.T) *site {
 	for _, kind := range writerKinds {
 		cluster.Mkdir(t, path.Join(dir, savesDir, kind), 0o777)
 	}
-	s.get = func(name string) []byte { return cluster.Get(t, dir+"/"+name) }
+	s.get = func(name string) ([]byte, error) { return cluster.TryGet(dir + "/" + name) }
 	s.names = func(name string) []string { return cluster.Names(t, dir+"/"+name) }
 	// The cluster's own Put would show a file before it is whole.
 	server.Setenv(t, cluster.Env())

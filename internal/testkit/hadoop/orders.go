@@ -95,6 +95,9 @@ func (c *Cluster) Get(t testing.TB, path string) []byte {
 	return c.order(t, nil, "get", path)
 }
 
+// TryGet is Get for a file that may have gone.
+func (c *Cluster) TryGet(path string) ([]byte, error) { return c.send(nil, "get", path) }
+
 // Names lists a folder.
 func (c *Cluster) Names(t testing.TB, dir string) []string {
 	t.Helper()

@@ -78,12 +78,19 @@ func (b *Bucket) put(t testing.TB, key string, body io.ReadSeeker) {
 // Get returns an object's bytes.
 func (b *Bucket) Get(t testing.TB, key string) []byte {
 	t.Helper()
-	out, err := b.Client.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &b.Name, Key: &key})
-	testkit.Must(t, err)
-	defer out.Body.Close()
-	data, err := io.ReadAll(out.Body)
+	data, err := b.TryGet(key)
 	testkit.Must(t, err)
 	return data
+}
+
+// TryGet is Get for an object that may have gone.
+func (b *Bucket) TryGet(key string) ([]byte, error) {
+	out, err := b.Client.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &b.Name, Key: &key})
+	if err != nil {
+		return nil, err
+	}
+	defer out.Body.Close()
+	return io.ReadAll(out.Body)
 }
 
 // Remove deletes an object.
