@@ -1,11 +1,14 @@
 package extent_test
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"testing/iotest"
 
@@ -38,6 +41,25 @@ func TestEveryRangeOfAJoin(t *testing.T) {
 		t.Errorf("past the end: %v", err)
 	}
 	testkit.Must(t, iotest.TestReader(io.NewSectionReader(e.Reader(t.Context()), 0, e.Length), []byte(want)))
+}
+
+func TestALongComputedRangeIsLentInPieces(t *testing.T) {
+	const mib = 1 << 20
+	want := make([]byte, 3*mib)
+	_, _ = rand.Read(want) // it never fails
+	e := extent.Computed(3*mib, func(_ context.Context, p []byte, off int64) error {
+		copy(p, want[off:])
+		return nil
+	}, nil)
+	var got []byte
+	var sizes []int
+	testkit.Must(t, e.Visit(t.Context(), 5, 2*mib+7, func(piece []byte) error {
+		got, sizes = append(got, piece...), append(sizes, len(piece))
+		return nil
+	}))
+	if !bytes.Equal(got, want[5:][:2*mib+7]) || !slices.Equal(sizes, []int{mib, mib, 7}) {
+		t.Errorf("pieces of %v bytes, or wrong ones", sizes)
+	}
 }
 
 func TestTouchingALostPageIsAnError(t *testing.T) {

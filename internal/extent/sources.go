@@ -29,8 +29,14 @@ type computed struct {
 	willNeed func(off, n int64)
 }
 
+// Lend fills a long range in pieces, since only buffers of up to chunkBytes are reused.
 func (c *computed) Lend(ctx context.Context, loan *Loan, off, n int64) error {
-	return c.fill(ctx, loan.Buffer(n), off)
+	for end := off + n; off < end; off += chunkBytes {
+		if err := c.fill(ctx, loan.Buffer(min(end-off, chunkBytes)), off); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *computed) WillNeed(off, n int64) {
