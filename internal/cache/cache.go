@@ -33,6 +33,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // layoutVersion names the subdirectory, so that no release reads another layout.
@@ -170,7 +171,7 @@ func (c *Cache) Close() error {
 	for c.closing = true; c.writers > 0; {
 		c.written.Wait()
 	}
-	c.trim()
+	c.trim(time.Now())
 	c.mu.Unlock()
 	if !c.ready.Swap(false) {
 		return nil

@@ -114,7 +114,7 @@ func flush(c *Cache) {
 	settle(c)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.trim()
+	c.trim(time.Now())
 }
 
 func TestEachBlockIsFetchedOnce(t *testing.T) {

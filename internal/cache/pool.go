@@ -11,7 +11,7 @@ const (
 	// maxBuffers leaves some more for readers who are waiting. Beyond it, a read
 	// gets a buffer from the heap that lasts only as long as the read.
 	maxBuffers = 184
-	// idleTime is how long the pool keeps its memory after its last use.
+	// idleTime is how long a buffer keeps its memory after its last use.
 	idleTime = 5 * time.Second
 )
 
@@ -20,7 +20,6 @@ type pool struct {
 	// arena is nil while no buffer is in use.
 	arena   *arena
 	buffers []*buffer
-	usedAt  time.Time
 	// trimmer is set while the pool has an arena.
 	trimmer *time.Timer
 }
@@ -46,7 +45,7 @@ func (c *Cache) bufferOf(f *File, segment int64, now time.Time) *buffer {
 		f.buffers[segment] = b
 	}
 	b.users++
-	b.usedAt, c.pool.usedAt = now, now
+	b.usedAt = now
 	return b
 }
 
@@ -60,7 +59,7 @@ func (c *Cache) newBuffer(now time.Time) *buffer {
 	if p.arena == nil {
 		// Without an arena, as when descriptors run out, reads are slow but work.
 		if p.arena, _ = newArena(maxBuffers); p.arena != nil {
-			p.trimmer = time.AfterFunc(idleTime, c.trimIfIdle)
+			p.trimmer = time.AfterFunc(idleTime, c.trimIdle)
 		}
 	}
 	if p.arena == nil || len(p.buffers) == maxBuffers {
@@ -113,22 +112,21 @@ func (c *Cache) drop(b *buffer) {
 	}
 }
 
-func (c *Cache) trimIfIdle() {
+func (c *Cache) trimIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.pool.usedAt) >= idleTime {
-		c.trim()
-	}
+	c.trim(time.Now().Add(-idleTime))
 	if c.pool.arena != nil {
 		c.pool.trimmer.Reset(idleTime)
 	}
 }
 
-// trim frees the buffers that nobody will miss, and their memory.
-func (c *Cache) trim() {
+// trim frees the buffers that nobody will miss, and their memory, unless they have been
+// used since a time. So a trickle of reads does not hold all that a load once took.
+func (c *Cache) trim(since time.Time) {
 	p := &c.pool
 	for _, b := range slices.Clone(p.buffers) {
-		if b.users == 0 && b.unwritten == 0 && !b.costly() {
+		if b.users == 0 && b.unwritten == 0 && !b.costly() && !b.usedAt.After(since) {
 			c.drop(b)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"ndfs/internal/extent"
 	"ndfs/internal/readahead"
@@ -79,6 +80,24 @@ func TestReadersBeyondTheBuffersGetTheirBytes(t *testing.T) {
 	}
 	if flush(c); c.pool.arena != nil || len(f.buffers) > 0 {
 		t.Errorf("%d buffers stayed", len(f.buffers))
+	}
+}
+
+func TestIdleBuffersGoWhileOthersAreInUse(t *testing.T) {
+	c := process(t, t.TempDir(), 64*mib)
+	f, other := newOrigin(0, 8*mib).in(t, c), newOrigin(1, 100).in(t, c)
+	testkit.Must(t, f.check(t.Context(), 0, 8*mib))
+	settle(c)
+	loaded := time.Now()
+	testkit.Must(t, other.check(t.Context(), 0, 1))
+	settle(c)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.trim(loaded)
+	var memory unix.Stat_t
+	testkit.Must(t, unix.Fstat(int(c.pool.arena.file.Fd()), &memory))
+	if len(c.pool.buffers) != 1 || memory.Blocks*512 > hugePageBytes {
+		t.Errorf("%d buffers hold %d bytes; want only the one that was read last", len(c.pool.buffers), memory.Blocks*512)
 	}
 }
 
