@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -12,6 +13,11 @@ import (
 
 	"ndfs/internal/stores"
 )
+
+// mountGCPercent keeps a mount's heap level. go-fuse makes a buffer for each size of read,
+// and pools it for a whole cycle of the collector. At the default of 100, the buffers that
+// one cycle pools make the next one as much longer, so the heap creeps up.
+const mountGCPercent = 50
 
 // RunMount is `ndfs mount`. In the foreground it returns when the mount has gone, or
 // has drained after a signal. Otherwise it starts this program again, with the same
@@ -24,6 +30,9 @@ func RunMount(ctx context.Context, source stores.Location, dir string, opts Moun
 	}
 	if opts.Log.Background = parent != nil; parent != nil && opts.Log.File == "" {
 		opts.CrashLog = keepCrashes()
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(mountGCPercent)
 	}
 	m, err := Mount(running, source, dir, opts)
 	if err != nil && parent != nil {
