@@ -19,6 +19,7 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.server.datanode.DataNode;
+import org.apache.hadoop.hdfs.server.namenode.EditLogFileOutputStream;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /** Runs a mini cluster, and takes orders over HTTP. Arguments: port, namenodes, datanodes' host names. */
@@ -28,6 +29,8 @@ public class Cluster {
   private int active;
 
   Cluster(int namenodes, String[] hosts) throws IOException {
+    // Each block would wait twice for the disk, which the other tests keep busy.
+    EditLogFileOutputStream.setShouldSkipFsyncForTesting(true);
     Configuration conf = new HdfsConfiguration();
     UserGroupInformation.setConfiguration(conf);
     MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(conf, new File("data").getAbsoluteFile());
