@@ -32,8 +32,9 @@ const (
 	// Neither a fault in a mapping nor a command's exit status says which of the two it was.
 	busError      = "SIGBUS"
 	commandFailed = "exit 1"
-	// These two are a writer's. It abandons a save by itself.
+	// These are a writer's. It abandons a save by itself.
 	noSpace   = "ENOSPC"
+	missing   = "ENOENT"
 	abandoned = "abandoned"
 )
 
@@ -80,7 +81,7 @@ type event struct {
 }
 
 // judge holds the readers and writers of one site to docs/promises.md. It is told of all
-// that may excuse an error: replaced sources, outages and full spools. Nothing else does.
+// that may excuse an error: replaced sources, outages, full spools and upgrades. Nothing else does.
 type judge struct {
 	// maxWait bounds each call.
 	maxWait time.Duration
@@ -91,11 +92,11 @@ type judge struct {
 
 	mu sync.Mutex
 	// writes has the writing of each generation of each source, from the first.
-	writes              map[int][]*event
-	outages, fullSpools []*event
-	records             []string
-	counts              map[string]int
-	checked             int64
+	writes                        map[int][]*event
+	outages, fullSpools, upgrades []*event
+	records                       []string
+	counts                        map[string]int
+	checked                       int64
 	// longestCall describes the call that took longest.
 	longest     time.Duration
 	longestCall string
@@ -144,6 +145,14 @@ func (j *judge) fullSpool(fill func()) {
 	j.record("the spool fills")
 	fill()
 	j.record("the spool has room")
+	j.locked(func() { e.end = now() })
+}
+
+// upgrade runs replace, which gives the writable mount another daemon.
+func (j *judge) upgrade(replace func()) {
+	e := &event{savedFile, now(), math.MaxInt64}
+	j.locked(func() { j.upgrades = append(j.upgrades, e) })
+	replace()
 	j.locked(func() { e.end = now() })
 }
 
@@ -220,7 +229,11 @@ func (j *judge) saved(job report) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.checked += int64(job.Checked)
-	allowed := map[string]bool{right: true, abandoned: true, failed: met(j.outages, job), noSpace: met(j.fullSpools, job)}
+	allowed := map[string]bool{
+		right: true, abandoned: true, failed: met(j.outages, job), noSpace: met(j.fullSpools, job),
+		// The new daemon cannot rename a file that the old one has open.
+		missing: job.Failed == renameOpen && met(j.upgrades, report{Source: job.Source, Called: job.Began, At: job.At}),
+	}
 	if !allowed[job.Outcome] {
 		return fmt.Errorf("an unexplained %s from %s, after %v: %s", job.Outcome, job.Failed, job.At-job.Called, job.Error)
 	}

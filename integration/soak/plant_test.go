@@ -261,11 +261,16 @@ func TestOnlyItsOwnCauseExcusesAFailedSave(t *testing.T) {
 	const s = time.Second
 	j := newJudge(false)
 	j.outages, j.fullSpools = []*event{{0, 10 * s, 20 * s}, {wholeStore, 30 * s, 40 * s}}, []*event{{savedFile, 50 * s, 60 * s}}
-	for at, excused := range map[instant]string{5 * s: "", 15 * s: "", 35 * s: failed, 55 * s: noSpace, 61 * s: ""} {
-		for _, outcome := range []string{failed, noSpace, stale} {
-			if err := j.saved(report{Outcome: outcome, Source: savedFile, Called: at, At: at}); (err == nil) != (outcome == excused) {
+	j.upgrades = []*event{{savedFile, 70 * s, 71 * s}}
+	for at, excused := range map[instant]string{5 * s: "", 15 * s: "", 35 * s: failed, 55 * s: noSpace, 61 * s: "", 70 * s: missing} {
+		for _, outcome := range []string{failed, noSpace, missing, stale} {
+			job := report{Outcome: outcome, Failed: renameOpen, Source: savedFile, Began: at, Called: at, At: at}
+			if err := j.saved(job); (err == nil) != (outcome == excused) {
 				t.Errorf("%s at %v: %v", outcome, at, err)
 			}
 		}
+	}
+	if j.saved(report{Outcome: missing, Failed: "rename", Source: savedFile, Began: 70 * s, At: 70 * s}) == nil {
+		t.Error("an upgrade excused the loss of a file that was closed")
 	}
 }

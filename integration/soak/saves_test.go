@@ -89,7 +89,7 @@ func (s *site) replaceWritable() {
 	func() {
 		defer s.reachable.Unlock()
 		defer s.saves.roomy.Unlock()
-		s.saves.mounted.Store(s.started(old.Replace()))
+		s.judge.upgrade(func() { s.saves.mounted.Store(s.started(old.Replace())) })
 	}()
 	s.judge.count(replacedWritable)
 	s.awaitEnd(old)

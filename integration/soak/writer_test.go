@@ -31,6 +31,7 @@ const (
 	saveCycle, abandonedSave, syncedSave = 7, 3, 5
 
 	tempEnding = ".tmp"
+	renameOpen = "rename while open"
 )
 
 var (
@@ -88,6 +89,8 @@ func runWriter(kind, mount string) error {
 			s.Outcome = failed
 		case errors.Is(err, syscall.ENOSPC):
 			s.Outcome = noSpace
+		case errors.Is(err, syscall.ENOENT):
+			s.Outcome = missing
 		default:
 			return err
 		}
@@ -191,17 +194,17 @@ func (s *save) byRename() error {
 		return err
 	}
 	temp, whileOpen := filepath.Join(dir, tempName(s.Generation)), rand.N(2) == 0
-	rename := func() error { return s.offer("rename", func() error { return syscall.Rename(temp, s.path) }) }
+	rename := func() error { return syscall.Rename(temp, s.path) }
 	err := s.withFile(temp, os.O_EXCL, func(file *os.File) error {
 		if err := s.writeContainer(file, func() error { return nil }); err != nil || !whileOpen {
 			return err
 		}
-		return rename()
+		return s.offer(renameOpen, rename)
 	})
 	if err != nil || whileOpen {
 		return err
 	}
-	return rename()
+	return s.offer("rename", rename)
 }
 
 // removeTemps removes what earlier saves have left.

@@ -50,7 +50,7 @@ func Mount(ctx context.Context, source stores.Location, dir string, opts MountOp
 	dir, cleared, err := mount.Prepare(dir)
 	if busy, ok := errors.AsType[*mount.BusyError](err); ok && opts.Replace && busy.Replaceable() {
 		dir = busy.Dir
-		old, err = awaitPredecessor(ctx, busy.Entry, opts.Timeout)
+		old, err = askPredecessor(ctx, busy.Entry)
 	} else if err == nil && opts.Replace && unitsMainProcess() != 0 {
 		err = errNothingToReload
 	}
@@ -125,7 +125,7 @@ func (m *Mounted) attach(ctx context.Context, source stores.Location, dir string
 		return err
 	}
 	if d.old.entry.IsOurs() {
-		m.mount, err = d.replace(options, serve)
+		m.mount, err = d.replace(ctx, options, serve)
 	} else if m.mount, err = mount.Attach(dir, options); err == nil {
 		if err = serve(m.mount.Device); err != nil {
 			err = errors.Join(err, m.mount.Leave())

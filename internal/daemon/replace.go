@@ -41,16 +41,20 @@ type holdings struct {
 // savePoll is how often a predecessor is asked whether its saves have ended.
 const savePoll = 100 * time.Millisecond
 
-// awaitPredecessor is askPredecessor at a moment when no temporary file is being written, or
+// awaitSaves returns the predecessor at a moment when no temporary file is being written, or
 // after patience. Its writer would soon rename it, by a path that only the old daemon knows.
-func awaitPredecessor(ctx context.Context, entry mount.Entry, patience time.Duration) (predecessor, error) {
+// Another save may begin at any time, so nothing slow may come between this and the swap.
+func (p predecessor) awaitSaves(ctx context.Context, patience time.Duration) (predecessor, error) {
+	if p.Spool == nil {
+		return p, nil
+	}
 	isSaving := func(file spool.OpenFile) bool {
 		return file.Exclusive && !file.Published && time.Since(file.ModTime) < patience
 	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(savePoll) {
-		old, err := askPredecessor(ctx, entry)
-		if old.Spool == nil || !slices.ContainsFunc(old.Spool.Open, isSaving) || time.Now().After(deadline) {
-			return old, err
+		now, err := askPredecessor(ctx, p.entry)
+		if now.Spool == nil || !slices.ContainsFunc(now.Spool.Open, isSaving) || time.Now().After(deadline) {
+			return now, err
 		}
 	}
 }
@@ -79,7 +83,14 @@ func askPredecessor(ctx context.Context, entry mount.Entry) (predecessor, error)
 
 // replace takes the predecessor's mount point. The old daemon may end as soon as it has
 // lost that, so the socket and systemd's attention move first, and move back on a failure.
-func (d *daemon) replace(opts mount.Options, serve func(device int) error) (m *mount.Mount, err error) {
+func (d *daemon) replace(ctx context.Context, opts mount.Options, serve func(device int) error) (m *mount.Mount, err error) {
+	old, err := d.old.awaitSaves(ctx, d.opts.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	if d.spool != nil && old.Spool != nil && old.Source == d.fixed.Source {
+		d.spool.Adopt(old.Spool.Folders)
+	}
 	replacement, err := mount.NewReplacement(d.old.entry, opts)
 	if err != nil {
 		return nil, err

@@ -62,9 +62,6 @@ func (d *daemon) statRoot(ctx context.Context, source stores.Location) (remote.I
 	if _, isHeld := d.spool.Lookup(root.Path); statErr != nil && !isHeld {
 		return root, statErr
 	}
-	if d.old.Spool != nil && d.old.Source == d.fixed.Source {
-		d.spool.Adopt(d.old.Spool.Folders)
-	}
 	for _, kept := range d.spool.Status().Kept {
 		d.log.Warn("a save is waiting for `ndfs push`", "path", kept.URL, "error", kept.Error)
 	}
