@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -22,6 +23,8 @@ def environment(tmp_path_factory):
         XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache")),
         XDG_RUNTIME_DIR=str(tmp_path_factory.mktemp("run")),
     )
+    # In a shell's background job it is ignored, which the tests' programs would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # This process has read LD_LIBRARY_PATH already, but will find a library that is loaded.
     ctypes.CDLL(str(BUILD / "fakecuda" / "libcuda.so.1"))
 
