@@ -3,7 +3,9 @@
 
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 0.1.0)
 TOOLS := $(CURDIR)/.tools
-GO_BUILD = go build -trimpath -ldflags '-X main.version=$(VERSION)'
+# With one set of flags, the dependencies are compiled once for the binary, the linters and the tests.
+export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
+GO_BUILD = go build -ldflags '-X main.version=$(VERSION)'
 GO_TEST = NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -p 3 -count 1 -timeout 20m
 # For builds that only show that they can be made.
 UNOPTIMIZED := -gcflags 'all=-N -l -dwarf=false'
@@ -41,8 +43,6 @@ test: setup test-deps
 	$(GO_TEST) ./integration/soak
 	@$(MAKE) --no-print-directory test-extra
 
-# With the flag of `make build`, the dependencies are compiled once for both.
-lint: export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
 lint: setup lint-extra
 	go vet ./...
 	$(TOOLS)/conda/bin/golangci-lint run

@@ -19,7 +19,7 @@ build/fakecuda/libcuda.so.1: $(wildcard $(FAKECUDA)/*) | .tools/cuda/include/cud
 gpu-check:
 	rm -rf build/gpu-check
 	mkdir -p build/gpu-check/ndfs
-	go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o build/gpu-check/bin/ndfs ./cmd/ndfs
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o build/gpu-check/bin/ndfs ./cmd/ndfs
 	cp gpu-check/run gpu-check/*.py build/gpu-check
 	cp python/ndfs/*.py build/gpu-check/ndfs
 

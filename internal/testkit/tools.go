@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 )
@@ -16,10 +15,18 @@ import (
 // commandLimit ends any program that a test runs and that hangs.
 const commandLimit = 5 * time.Minute
 
+// packageDir is where go test started this binary. A test may leave it later.
+var packageDir, _ = os.Getwd()
+
 // Root returns the top of the checkout.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Dir(filepath.Dir(filepath.Dir(file)))
+	dir := packageDir
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 // Tool returns a path beneath .tools, and fails the test if nothing is there.
