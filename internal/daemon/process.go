@@ -4,20 +4,16 @@ import (
 	"context"
 	"os"
 	"path"
-	"runtime/debug"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
 	"ndfs/internal/stores"
 )
-
-// mountGCPercent keeps a mount's heap level. go-fuse makes a buffer for each size of read,
-// and pools it for a whole cycle of the collector. At the default of 100, the buffers that
-// one cycle pools make the next one as much longer, so the heap creeps up.
-const mountGCPercent = 50
 
 // RunMount is `ndfs mount`. In the foreground it returns when the mount has gone, or
 // has drained after a signal. Otherwise it starts this program again, with the same
@@ -31,9 +27,6 @@ func RunMount(ctx context.Context, source stores.Location, dir string, opts Moun
 	if opts.Log.Background = parent != nil; parent != nil && opts.Log.File == "" {
 		opts.CrashLog = keepCrashes()
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(mountGCPercent)
-	}
 	m, err := Mount(running, source, dir, opts)
 	if err != nil && parent != nil {
 		parent.tell(err.Error())
@@ -45,6 +38,7 @@ func RunMount(ctx context.Context, source stores.Location, dir string, opts Moun
 	leaveDirectory()
 	notifySystemd(systemd.SdNotifyReady)
 	parent.leave()
+	go collectOften()
 	select {
 	case <-m.Ended():
 		return nil
@@ -82,6 +76,19 @@ func (d *daemon) awaitDrain(ctx context.Context, drained <-chan struct{}) {
 	case <-drained:
 	case <-ctx.Done():
 		d.log.Info("the drain is over, so anything that is still open will fail")
+	}
+}
+
+// collectOften keeps a mount's heap level, and never returns. go-fuse makes a buffer for each
+// size of read, and pools it until a cycle of the collector has passed without its use. Paced by
+// allocation alone, each cycle would pool more and so last longer, up to hundreds of MiB.
+func collectOften() {
+	const interval, restPerWork = 3 * time.Second, 50 // a large heap is collected less often
+	for took := time.Duration(0); ; {
+		time.Sleep(max(interval, restPerWork*took))
+		began := time.Now()
+		runtime.GC()
+		took = time.Since(began)
 	}
 }
 
