@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/proxy"
 )
 
 // These tests show that the soak can fail. Each plants a fault that the judge is not told of.
@@ -57,6 +61,26 @@ func TestTheEndOfALifeHidesNoHang(t *testing.T) {
 		time.AfterFunc(s.judge.maxWait/2, end)
 	}()
 	caught(t, s.follow(life, reader{s, "read"}, reports), "a hang")
+}
+
+func TestOnlyItsOwnUploadExcusesALongSave(t *testing.T) {
+	t.Parallel()
+	store := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer store.Close()
+	s := &site{judge: newJudge(false), data: []*proxy.Proxy{proxy.HTTP(t, store.Listener.Addr().String())}}
+	large, small := &writer{site: s, large: []int{0}}, &writer{site: s}
+	send := func(size int) {
+		reply, err := store.Client().Post(s.data[0].URL(), "", bytes.NewReader(make([]byte, size)))
+		testkit.Must(t, err)
+		testkit.Must(t, reply.Body.Close())
+	}
+	began := now()
+	if send(mib * 9 / 10); large.progressed(began) != began {
+		t.Error("a small upload counts as a large save's progress")
+	}
+	if send(mib); large.progressed(began) == began || small.progressed(began) != began {
+		t.Error("a large upload must count for a large save, and for no other")
+	}
 }
 
 func TestPlantedBytesAreCaught(t *testing.T) {

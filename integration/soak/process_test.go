@@ -39,6 +39,8 @@ type role interface {
 	// hear is given each report, even after the kill. conclude judges one that ends a job.
 	hear(report)
 	conclude(report) error
+	// progressed returns when the present call, which began at a time, last made progress.
+	progressed(began instant) instant
 }
 
 // reader is a place for one reading process after another.
@@ -66,6 +68,8 @@ func (r reader) start(stderr io.Writer) (*exec.Cmd, io.Reader, error) {
 }
 
 func (reader) hear(report) {}
+
+func (reader) progressed(began instant) instant { return began }
 
 func (r reader) conclude(job report) error {
 	if job.Outcome == right {
@@ -142,7 +146,7 @@ func (s *site) follow(life context.Context, r role, reports <-chan report) error
 	for last, spared := (report{At: now()}), rand.N(8); ; {
 		limit := restLimit
 		if last.Call != "" {
-			limit = s.judge.maxWait
+			limit = r.progressed(last.At) + s.judge.maxWait - now()
 		}
 		select {
 		case <-kill:
@@ -151,12 +155,14 @@ func (s *site) follow(life context.Context, r role, reports <-chan report) error
 			if last.Call == "" {
 				return fmt.Errorf("the process has been silent for %v", limit)
 			}
-			return s.judge.waited(last, now()-last.At)
+			if err := s.judge.waited(last, now()-r.progressed(last.At)); err != nil {
+				return err
+			}
 		case next, open := <-reports:
 			if !open {
 				return nil
 			}
-			err := s.judge.waited(last, next.At-last.At)
+			err := s.judge.waited(last, next.At-r.progressed(last.At))
 			if err == nil && next.Outcome != "" {
 				err = r.conclude(next)
 			}

@@ -28,6 +28,8 @@ const (
 	savesDir = ".saves"
 	// spoolMiB has room for the large saves that are open, and maxKept kept for each writer.
 	spoolMiB, maxKept = 160, 2
+	// longestUpload bounds how long progress excuses a call.
+	longestUpload = 4 * storeTimeout
 )
 
 // saves is a site's writable mount, which has a daemon of its own.
@@ -161,6 +163,24 @@ func (w *writer) order() {
 		w.spareUploads(1)
 	}
 	_, _ = fmt.Fprintln(w.orders, w.generation, w.isLarge()) // how a process has ended is looked at later
+}
+
+// progressed allows for a large save, which may take longer than any wait on a busy host. No other
+// writer has one meanwhile, and the small ones are under a MiB, so the progress is this save's.
+func (w *writer) progressed(began instant) instant {
+	if !w.isLarge() {
+		return began
+	}
+	return w.uploadedSince(began)
+}
+
+// uploadedSince returns when the store last took a MiB of a large file, or else began.
+func (s *site) uploadedSince(began instant) instant {
+	latest := began
+	for _, link := range s.data {
+		latest = max(latest, now()-time.Since(link.LastUpload()))
+	}
+	return min(latest, began+longestUpload)
 }
 
 func (w *writer) hear(r report) {
@@ -314,10 +334,17 @@ func (w *writer) isOvertaken(keptFile string) bool {
 	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, stored)
 }
 
-// command holds a program to the bound on one call, and returns what it printed.
+// command holds a program to the bound on one call, and returns what it printed. It may
+// upload a large file, or wait for one.
 func (w *writer) command(program string, args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), w.judge.maxWait)
+	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	go func(began instant) {
+		defer cancel()
+		for going := true; going && now() < w.uploadedSince(began)+w.judge.maxWait; {
+			going = pause(ctx, 100*time.Millisecond)
+		}
+	}(now())
 	cmd := exec.CommandContext(ctx, program, args...)
 	var stderr strings.Builder
 	cmd.Env, cmd.Stderr = append(os.Environ(), w.env...), &stderr

@@ -51,6 +51,21 @@ func (x *exchange) breakBody() bool {
 	return true
 }
 
+// upload passes a request on to the server, and notes each whole MiB of it.
+type upload struct {
+	*exchange
+	passed int
+}
+
+func (u *upload) Write(p []byte) (int, error) {
+	n, err := u.server.Write(p)
+	if u.passed += n; u.passed >= 1<<20 {
+		u.passed = 0
+		u.proxy.locked(func() { u.proxy.uploaded = time.Now() })
+	}
+	return n, err
+}
+
 // burst is how much is sent between looks at the clock.
 const burst = 256 << 10
 

@@ -56,7 +56,7 @@ func (x *exchange) answer(request *http.Request, replies *bufio.Reader) bool {
 		return err == nil && refusal.Write(x.client) == nil
 	}
 	// A server may refuse an upload before it has taken all of it.
-	sendErr := request.Write(x.server)
+	sendErr := request.Write(&upload{exchange: x})
 	if sendErr != nil {
 		_ = x.server.CloseWrite() // or it would wait for the rest
 	}

@@ -1,7 +1,7 @@
 // Package proxy stands between a client and a server on loopback, slows or
 // breaks their traffic on demand, and counts what passed and what it broke.
 //
-// Bodies are spliced from socket to socket, so that benchmarks can share two
+// Replies are spliced from socket to socket, so that benchmarks can share two
 // cores with it.
 package proxy
 
@@ -77,6 +77,7 @@ type Proxy struct {
 	faults   Faults
 	changed  chan struct{} // closed when faults is replaced
 	counts   Counts
+	uploaded time.Time
 	turns    struct{ refuse, cut, lose int64 }
 	listener net.Listener // nil while down
 	clients  map[net.Conn]net.Conn
@@ -131,6 +132,12 @@ func (p *Proxy) releaseStalls() {
 func (p *Proxy) Counts() (counts Counts) {
 	p.locked(func() { counts = p.counts })
 	return counts
+}
+
+// LastUpload returns when the server last took a whole MiB of one request.
+func (p *Proxy) LastUpload() (at time.Time) {
+	p.locked(func() { at = p.uploaded })
+	return at
 }
 
 // Reset zeroes the counts.

@@ -23,7 +23,7 @@ func (p *Proxy) serveTCP(client, server *net.TCPConn) {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(server, client) // however it ends, the client is done
+		_, _ = io.Copy(&upload{exchange: x}, client) // however it ends, the client is done
 		server.Close()
 	}()
 	if x.relay(server, x.Middle) != nil || x.breakBody() {
