@@ -20,7 +20,6 @@ const (
 	Crash          = -1
 	Hang           = -2
 	OutOfMemory    = 2
-	StubLibrary    = 34
 	IllegalAddress = 700
 	Unknown        = 999
 )
