@@ -96,11 +96,8 @@ func (s *site) watchLevels(ctx context.Context) {
 		reading.sample(s.t, s.daemon())
 		writing.sample(s.t, s.writable())
 	}
-	if s.t.Failed() {
-		return // the soak was cut short
-	}
 	length := time.Since(began)
-	if err := errors.Join(reading.verdict(s.t, s.name, length), writing.verdict(s.t, s.name+", writable", length)); err != nil {
+	if err := errors.Join(reading.verdict(s.t, s.name, length), writing.verdict(s.t, s.name+", writable", length)); err != nil && !s.t.Failed() {
 		s.fail(err)
 	}
 }
