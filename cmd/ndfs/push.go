@@ -30,7 +30,7 @@ Without one, all are published. The command uses its own credentials, and needs 
 	spoolDir := cmd.Flags().String("spool-dir", "", "look in `DIR` (default: the mount's, or else beside the cache)")
 	list := cmd.Flags().Bool("list", false, "only list the files")
 	discard := cmd.Flags().Bool("discard", false, "delete the files, and publish nothing")
-	force := cmd.Flags().Bool("force", false, "replace even a newer file")
+	force := cmd.Flags().Bool("force", false, "replace even a file that has changed since")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		opts, err := flags.options()
 		if err != nil {

@@ -312,8 +312,7 @@ func (w *writer) push() error {
 	default:
 		err, w.pushed = push(), true
 		w.judge.count(pushes)
-		// A kept log that lacks lines of the store's must be refused.
-		if w.kind == appending && strings.Contains(fmt.Sprint(err), "after this file was kept") && w.isOvertaken(kept[targets[appending]]) {
+		if strings.Contains(fmt.Sprint(err), "since this file was kept") && w.isOvertaken(kept[targets[w.kind]]) {
 			w.kept, err = 0, push("--discard")
 		}
 	}
@@ -327,10 +326,14 @@ func (w *writer) push() error {
 	return w.checkStore()
 }
 
-// isOvertaken reports whether the latest kept log has been published, or lacks some of the store's.
+// isOvertaken reports whether the latest kept file has been published, or lacks some of the
+// store's lines, or is older than the store's.
 func (w *writer) isOvertaken(keptFile string) bool {
 	kept, err := os.ReadFile(keptFile)
-	stored, _ := w.get(w.inStore(targets[appending])) // checkStore reports a failure
+	stored, _ := w.get(w.inStore(targets[w.kind])) // checkStore reports a failure
+	if w.kind != appending {
+		return w.ledger.generationOf(kept) < w.ledger.generationOf(stored)
+	}
 	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, stored)
 }
 

@@ -33,7 +33,6 @@ func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 
 	s.refuse(false)
 	testkit.Must(t, os.WriteFile(m.Path("saved"), []byte("2"), 0o644))
-	time.Sleep(time.Second) // the store's times are whole seconds
 	s.put("overtaken", []byte("2"))
 	testkit.Contains(t, s.ndfs("push", "--discard", m.Path("dropped")).Stdout, "discarded "+s.url+"/dropped")
 	if listed := s.ndfs("push", "--list", "--spool-dir", dir).Stdout; strings.Count(listed, "\n") != 2 {
@@ -51,7 +50,7 @@ func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 	m.Unmount()
 
 	result := s.ndfs("push", "--spool-dir", dir)
-	testkit.Contains(t, result.Stderr, "overtaken was written at", "--force")
+	testkit.Contains(t, result.Stderr, "overtaken has changed since", "--force")
 	if s.expect("twice", []byte("2")); result.Status != 1 {
 		t.Errorf("ndfs push: %+v", result)
 	}
@@ -59,6 +58,34 @@ func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
 	testkit.Contains(t, s.ndfs("push", "--force", "--spool-dir", dir, s.url).Stdout, "published")
 	s.expect("overtaken", []byte("1"))
 	testkit.Contains(t, s.ndfs("push", "--spool-dir", dir).Stdout, "no file is kept")
+}
+
+func TestPushGoesByVersionsAndNotByTimes(t *testing.T) {
+	onEachStore(t, func(t *testing.T, s *site) {
+		s.put("log", []byte("1"))
+		m := s.mount()
+		appendTo := func(name, text string) *os.File {
+			file, err := os.OpenFile(m.Path(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+			testkit.Must(t, err)
+			_, err = file.WriteString(text)
+			testkit.Must(t, err)
+			return file
+		}
+		first, second := appendTo("log", "2"), appendTo("arrived", "1")
+		s.refuse(true)
+		if a, b := first.Close(), second.Close(); !os.IsPermission(a) || !os.IsPermission(b) {
+			t.Errorf("refused closes gave %v and %v", a, b)
+		}
+		s.refuse(false)
+		testkit.Must(t, appendTo("log", "3").Close())
+		testkit.Must(t, os.Chtimes(m.Path("log"), time.Time{}, time.Now().Add(-time.Hour)))
+		testkit.Contains(t, s.ndfs("push", m.Path("log")).Stderr, "log has changed since")
+		s.expect("log", []byte("13"))
+
+		// This is what a save leaves whose last reply was lost.
+		s.put("arrived", []byte("1"))
+		testkit.Contains(t, s.ndfs("push", m.Path("arrived")).Stdout, "published")
+	})
 }
 
 func TestPushRestoresAFolderThatHasGone(t *testing.T) {

@@ -49,13 +49,15 @@ func (c content) isUnfinished(index *catalog.Catalog, name string) bool {
 	return meant && errkind.IsFormatError(c.check(index, name))
 }
 
-// guard fails with errRefused if a name has a readable container, and next is none.
-func (s *Spool) guard(ctx context.Context, name string, next content) error {
-	_, err := catalog.RetryIfReplaced(func() (struct{}, error) {
+// guard fails with errRefused if a name has a readable container, and next is none. It also
+// returns the version that next would replace: empty if there is none, and nil if that is not known.
+func (s *Spool) guard(ctx context.Context, name string, next content) (replaces *string, err error) {
+	_, err = catalog.RetryIfReplaced(func() (struct{}, error) {
 		old, err := s.catalog.StatFile(ctx, name)
 		if err != nil {
 			return struct{}{}, err
 		}
+		replaces = &old.Version
 		damage := next.check(s.catalog, name)
 		if !errkind.IsFormatError(damage) {
 			return struct{}{}, damage
@@ -67,7 +69,7 @@ func (s *Spool) guard(ctx context.Context, name string, next content) error {
 		return struct{}{}, fmt.Errorf("%s: the new file is no readable container, so %w (remove that first if this is meant): %s", s.store.URL(name), errRefused, damage.Error())
 	})
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return new(""), nil
 	}
-	return err
+	return replaces, err
 }

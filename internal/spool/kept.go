@@ -2,14 +2,12 @@ package spool
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -48,6 +46,8 @@ type Kept struct {
 	S3        s3.Options   `json:"s3,omitzero"`
 	Attrs     remote.Attrs `json:"attrs"`
 	Unwritten bool         `json:"unwritten,omitempty"`
+	// Replaces is the version that the store had then, as guard gives it.
+	Replaces *string `json:"replaces,omitempty"`
 }
 
 // keptPrefix starts the names of the directories that are kept for a destination.
@@ -64,7 +64,7 @@ func (s *Spool) keptFor(name string) []string {
 
 // keep saves the file for a later Push to a path, and returns cause with a word on that. It
 // keeps nothing that the guard has refused, or that the spool's disk may have damaged.
-func (f *File) keep(name string, cause error) error {
+func (f *File) keep(name string, replaces *string, cause error) error {
 	if errors.Is(cause, errSpoolDisk) {
 		f.update(func(st *state) { st.failed, st.withheld = cause, true }) // the disk reports it only once
 	}
@@ -77,7 +77,7 @@ func (f *File) keep(name string, cause error) error {
 	}
 	record, _ := json.Marshal(Kept{ // none of these types can fail to encode
 		Summary: Summary{URL: s.store.URL(name), Size: now.Size, Time: time.Now(), Error: cause.Error()},
-		Store:   s.store.URL("/"), Path: []byte(name), S3: s.opts.S3, Attrs: now.attrs(), Unwritten: f.content().unwritten,
+		Store:   s.store.URL("/"), Path: []byte(name), S3: s.opts.S3, Attrs: now.attrs(), Unwritten: f.content().unwritten, Replaces: replaces,
 	})
 	draft := s.work.newName()
 	dir := s.keptPrefix(name) + filepath.Base(draft)
@@ -173,62 +173,3 @@ func (k Kept) SpoolDir() string { return k.File[:strings.LastIndex(k.File, keptN
 
 // Discard removes a kept file.
 func (k Kept) Discard() error { return os.RemoveAll(filepath.Dir(k.File)) }
-
-// Push publishes a kept file of this spool's store, and removes it. Unless force is set, it
-// replaces neither a newer file, nor a readable container by one that is not.
-func (s *Spool) Push(ctx context.Context, kept Kept, force bool) error {
-	name := string(kept.Path)
-	unlock, err := s.lock(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	data, err := os.Open(kept.File)
-	if err != nil {
-		return err
-	}
-	defer data.Close()
-	if !force {
-		if err := s.checkPush(ctx, kept, content{data, kept.Size, kept.Unwritten}); err != nil {
-			return err
-		}
-	}
-	if err := s.makeFolders(ctx, path.Dir(name)); err != nil {
-		return err
-	}
-	u := s.startUpload(name, data, kept.Size)
-	defer context.AfterFunc(ctx, u.cancel)()
-	if _, err := u.finish(kept.Size, kept.Attrs, func() error {
-		if now, err := os.Stat(kept.File); err != nil || now.Size() != kept.Size {
-			return fmt.Errorf("%s: the kept file was changed or saved again during the push", kept.URL)
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	return kept.Discard()
-}
-
-// makeFolders restores a folder that has been moved or removed since a file in it was kept.
-func (s *Spool) makeFolders(ctx context.Context, name string) error {
-	if s.flat || name == "/" {
-		return nil
-	}
-	if _, err := s.store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return cmp.Or(s.makeFolders(ctx, path.Dir(name)), s.store.Mkdir(ctx, name))
-}
-
-func (s *Spool) checkPush(ctx context.Context, kept Kept, next content) error {
-	name := string(kept.Path)
-	old, err := s.catalog.Stat(ctx, name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if old.ModTime.After(kept.Time) {
-		return fmt.Errorf("%s was written at %s, after this file was kept: --force replaces it, and --discard drops the kept one",
-			kept.URL, old.ModTime.Local().Format(time.DateTime))
-	}
-	return s.guard(ctx, name, next)
-}

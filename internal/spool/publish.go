@@ -138,24 +138,22 @@ func (f *File) publish() error {
 	if now.failed != nil || !now.dirty || !now.named {
 		return now.failed
 	}
-	err := errKilled
-	if !now.killed {
+	replaces, err := f.spool.guard(f.spool.ctx, now.Path, f.content())
+	if now.killed {
+		err = errKilled
+	} else if err == nil {
 		err = f.send()
 	}
 	if err != nil {
 		f.update(func(st *state) { st.withheld = true })
-		return f.keep(now.Path, err)
+		return f.keep(now.Path, replaces, err)
 	}
 	return nil
 }
 
-// send gives the store the file, if the guard allows it.
+// send gives the store the file, which the guard has allowed.
 func (f *File) send() error {
 	s, now := f.spool, f.snapshot()
-	content := f.content()
-	if err := s.guard(s.ctx, now.Path, content); err != nil {
-		return err
-	}
 	for attempt, began := 1, time.Now(); ; attempt++ {
 		// An upload that began early may have failed long ago, or been idle for too long.
 		early := f.upload != nil
@@ -178,7 +176,7 @@ func (f *File) send() error {
 	if f.isNew {
 		s.dropKept(now.Path, "")
 	}
-	s.notePublished(now.Path, publication{serial: now.serial, unwritten: content.unwritten})
+	s.notePublished(now.Path, publication{serial: now.serial, unwritten: f.content().unwritten})
 	f.update(func(st *state) { st.dirty, st.withheld, st.killed = false, false, false })
 	return nil
 }

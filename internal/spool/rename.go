@@ -35,15 +35,17 @@ func (s *Spool) renameOpenFile(f *File, to string) error {
 		return err
 	}
 	now, content := f.snapshot(), f.content()
-	err := s.guard(s.ctx, to, content)
+	replaces, err := s.guard(s.ctx, to, content)
 	if err == nil && now.dirty {
-		err = f.send()
+		if _, err = s.guard(s.ctx, now.Path, content); err == nil {
+			err = f.send()
+		}
 	}
 	if err == nil {
 		err = s.move(now.Path, to)
 	}
 	if err != nil {
-		return f.keep(to, err)
+		return f.keep(to, replaces, err)
 	}
 	s.dropKept(to, "")
 	s.notePublished(to, publication{serial: now.serial, unwritten: content.unwritten})
@@ -56,7 +58,7 @@ func (s *Spool) renameFile(source remote.Info, to string) error {
 		return err
 	}
 	known := s.publicationOf(source)
-	err = s.guard(s.ctx, to, content{object.HeaderReader(s.ctx), source.Size, known.unwritten})
+	_, err = s.guard(s.ctx, to, content{object.HeaderReader(s.ctx), source.Size, known.unwritten})
 	if object.Close(); err == nil {
 		err = s.move(source.Path, to)
 	}
