@@ -43,22 +43,27 @@ func TestEveryRangeOfAJoin(t *testing.T) {
 	testkit.Must(t, iotest.TestReader(io.NewSectionReader(e.Reader(t.Context()), 0, e.Length), []byte(want)))
 }
 
-func TestALongComputedRangeIsLentInPieces(t *testing.T) {
+func TestALongRangeIsComputedAtOnceOrInPieces(t *testing.T) {
 	const mib = 1 << 20
 	want := make([]byte, 3*mib)
 	_, _ = rand.Read(want) // it never fails
-	e := extent.Computed(3*mib, func(_ context.Context, p []byte, off int64) error {
-		copy(p, want[off:])
+	var fills []int
+	fill := func(_ context.Context, p []byte, off int64) error {
+		fills = append(fills, copy(p, want[off:]))
 		return nil
-	}, nil)
-	var got []byte
-	var sizes []int
-	testkit.Must(t, e.Visit(t.Context(), 5, 2*mib+7, func(piece []byte) error {
-		got, sizes = append(got, piece...), append(sizes, len(piece))
-		return nil
-	}))
-	if !bytes.Equal(got, want[5:][:2*mib+7]) || !slices.Equal(sizes, []int{mib, mib, 7}) {
-		t.Errorf("pieces of %v bytes, or wrong ones", sizes)
+	}
+	for _, e := range []extent.Extent{extent.Computed(3*mib, fill, nil), extent.ComputedInPieces(3*mib, fill, nil)} {
+		var got []byte
+		testkit.Must(t, e.Visit(t.Context(), 5, 2*mib+7, func(piece []byte) error {
+			got = append(got, piece...)
+			return nil
+		}))
+		if !bytes.Equal(got, want[5:][:2*mib+7]) {
+			t.Error("wrong bytes")
+		}
+	}
+	if !slices.Equal(fills, []int{2*mib + 7, mib, mib, 7}) {
+		t.Errorf("fills of %v bytes", fills)
 	}
 }
 

@@ -21,18 +21,25 @@ func (literal) WillNeed(_, _ int64) {}
 // Computed returns an extent whose bytes are made on read. fill must write all
 // of p, and may be called concurrently for any range. willNeed may be nil.
 func Computed(size int64, fill func(ctx context.Context, p []byte, off int64) error, willNeed func(off, n int64)) Extent {
-	return Extent{Source: &computed{fill, willNeed}, Length: size}
+	return Extent{Source: &computed{fill, willNeed, size}, Length: size}
+}
+
+// ComputedInPieces is Computed for a fill that has no cost worth sharing among many bytes.
+// It lends a long range in pieces, since only buffers of up to chunkBytes are reused.
+func ComputedInPieces(size int64, fill func(ctx context.Context, p []byte, off int64) error, willNeed func(off, n int64)) Extent {
+	return Extent{Source: &computed{fill, willNeed, chunkBytes}, Length: size}
 }
 
 type computed struct {
-	fill     func(ctx context.Context, p []byte, off int64) error
-	willNeed func(off, n int64)
+	fill       func(ctx context.Context, p []byte, off int64) error
+	willNeed   func(off, n int64)
+	pieceBytes int64
 }
 
-// Lend fills a long range in pieces, since only buffers of up to chunkBytes are reused.
 func (c *computed) Lend(ctx context.Context, loan *Loan, off, n int64) error {
-	for end := off + n; off < end; off += chunkBytes {
-		if err := c.fill(ctx, loan.Buffer(min(end-off, chunkBytes)), off); err != nil {
+	for piece := int64(0); n > 0; off, n = off+piece, n-piece {
+		piece = min(n, c.pieceBytes)
+		if err := c.fill(ctx, loan.Buffer(piece), off); err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,7 @@ func computed(count, size int64, fill fillItems, prefetch func(first, n int64)) 
 		return nil
 	}
 	willNeed := func(off, n int64) { prefetch(off/size, (off+n-1)/size+1-off/size) }
-	return array{extent.Computed(count*size, read, willNeed), size}
+	return array{extent.ComputedInPieces(count*size, read, willNeed), size}
 }
 
 // fillPrefix fills the start of p from byte offset off, and returns how many bytes
