@@ -312,7 +312,7 @@ func (w *writer) push() error {
 	default:
 		err, w.pushed = push(), true
 		w.judge.count(pushes)
-		if strings.Contains(fmt.Sprint(err), "since this file was kept") && w.isOvertaken(kept[targets[w.kind]]) {
+		if strings.Contains(fmt.Sprint(err), "has changed since") && w.isOvertaken(kept[targets[w.kind]]) {
 			w.kept, err = 0, push("--discard")
 		}
 	}

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"ndfs/internal/testkit"
+	"ndfs/internal/testkit/proxy"
 )
 
 func TestPushPublishesOnlyWhatIsStillWanted(t *testing.T) {
@@ -86,6 +88,25 @@ func TestPushGoesByVersionsAndNotByTimes(t *testing.T) {
 		s.put("arrived", []byte("1"))
 		testkit.Contains(t, s.ndfs("push", m.Path("arrived")).Stdout, "published")
 	})
+}
+
+func TestPushSparesASaveThatIsMadeDuringItsUpload(t *testing.T) {
+	t.Parallel()
+	s := onS3(t)
+	m := s.mount()
+	s.refuse(true)
+	expectErrno(t, "a refused save", os.WriteFile(m.Path("f"), []byte("kept"), 0o644), syscall.EACCES)
+	s.refuse(false)
+	var looks atomic.Int64
+	s.links[0].Set(proxy.Faults{Only: func(r *http.Request) bool {
+		// The first look is the check, and the second begins the upload.
+		if r.Method == http.MethodGet && looks.Add(1) == 2 {
+			s.put("f", []byte("later"))
+		}
+		return false
+	}})
+	testkit.Contains(t, s.ndfs("push", m.Dir).Stderr, "f has changed since")
+	s.expect("f", []byte("later"))
 }
 
 func TestPushRestoresAFolderThatHasGone(t *testing.T) {

@@ -43,7 +43,7 @@ const savePoll = 100 * time.Millisecond
 
 // awaitSaves returns the predecessor at a moment when no temporary file is being written, or
 // after patience. Its writer would soon rename it, by a path that only the old daemon knows.
-// Another save may begin at any time, so nothing slow may come between this and the swap.
+// Another save may begin at any time, so no call to the store may come between this and the swap.
 func (p predecessor) awaitSaves(ctx context.Context, patience time.Duration) (predecessor, error) {
 	if p.Spool == nil {
 		return p, nil

@@ -30,22 +30,26 @@ func (s *Spool) Push(ctx context.Context, kept Kept, force bool) error {
 		return err
 	}
 	defer data.Close()
-	if !force {
-		if err := s.checkPush(ctx, kept, content{data, kept.Size, kept.Unwritten}); err != nil {
-			return err
+	check := func() error {
+		if now, err := os.Stat(kept.File); err != nil || now.Size() != kept.Size {
+			return fmt.Errorf("%s: the kept file was changed or saved again during the push", kept.URL)
 		}
+		if force {
+			return nil
+		}
+		s.catalog.Invalidate()
+		return s.checkPush(ctx, kept, content{data, kept.Size, kept.Unwritten})
+	}
+	if err := check(); err != nil {
+		return err
 	}
 	if err := s.makeFolders(ctx, path.Dir(name)); err != nil {
 		return err
 	}
 	u := s.startUpload(name, data, kept.Size)
 	defer context.AfterFunc(ctx, u.cancel)()
-	if _, err := u.finish(kept.Size, kept.Attrs, func() error {
-		if now, err := os.Stat(kept.File); err != nil || now.Size() != kept.Size {
-			return fmt.Errorf("%s: the kept file was changed or saved again during the push", kept.URL)
-		}
-		return nil
-	}); err != nil {
+	// The upload may take minutes, in which a job may save again.
+	if _, err := u.finish(kept.Size, kept.Attrs, check); err != nil {
 		return err
 	}
 	return kept.Discard()
@@ -71,20 +75,17 @@ func (s *Spool) checkPush(ctx context.Context, kept Kept, next content) error {
 	if err == nil && kept.isOvertakenBy(old) {
 		// The save that failed may have taken effect after all.
 		if same, err := s.sameBytes(ctx, old, next); !same {
-			return cmp.Or(err, fmt.Errorf("%s has changed since this file was kept: --force replaces it, and --discard drops the kept one", kept.URL))
+			return cmp.Or(err, fmt.Errorf("%s has changed since the mount last saw it: --force replaces it, and --discard drops the kept one", kept.URL))
 		}
 	}
 	_, err = s.guard(ctx, name, next)
 	return err
 }
 
-// isOvertakenBy goes by time only for want of a version, since a store's times are coarse,
-// come from other clocks, and can be set.
+// isOvertakenBy needs the version, since a store's times are coarse and can be set. It needs
+// the time too, since the version may be unknown, or a digest of bytes that were written again.
 func (k Kept) isOvertakenBy(stored remote.Info) bool {
-	if k.Replaces == nil {
-		return stored.ModTime.After(k.Time)
-	}
-	return stored.Version != *k.Replaces
+	return k.Replaces != nil && stored.Version != *k.Replaces || stored.ModTime.After(k.Time)
 }
 
 func (s *Spool) sameBytes(ctx context.Context, stored remote.Info, c content) (bool, error) {
