@@ -17,7 +17,8 @@ const (
 	chunkSize = minPartSize
 	hugePage  = 2 << 20
 	// partMemory bounds the parts that all writers of a store are filling and sending.
-	partMemory = 128 << 20
+	// With the rest of `ndfs save`, it must stay under 128 MiB.
+	partMemory = 100 << 20
 	// chunkLife is how long unused chunks are kept after the last part was sent.
 	chunkLife = 5 * time.Second
 )
