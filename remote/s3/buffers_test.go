@@ -30,9 +30,9 @@ func fill(t *testing.T, b *buffers, size int) *part {
 
 func TestWritersShareOneBound(t *testing.T) {
 	for name, tc := range map[string]struct{ idle, size, sent int }{
-		"alone":             {0, minPartSize, 25},
-		"beside 7 writers":  {7, minPartSize, 18},
-		"beside 40 writers": {40, minPartSize, 13},
+		"alone":             {0, minPartSize, 20},
+		"beside 7 writers":  {7, minPartSize, 13},
+		"beside 40 writers": {40, minPartSize, 10},
 		"huge parts":        {0, 2 * partMemory, 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
