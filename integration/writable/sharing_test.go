@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"ndfs/internal/testkit"
 )
@@ -92,6 +93,21 @@ func TestAFileKeepsItsNumberWhenOpenedForWriting(t *testing.T) {
 	if !os.SameFile(before, after) {
 		t.Fatal("st_ino changed, so vim refuses to save in place")
 	}
+}
+
+// rsync sets the time and then the mode, while the kernel has yet to report its last close.
+func TestFchmodFollowsAChangeOfTime(t *testing.T) {
+	t.Parallel()
+	m := onDisk(t).mount()
+	writer := create(t, m.Path("f"), []byte("x"))
+	testkit.Must(t, writer.Sync())
+	testkit.Must(t, os.Chtimes(m.Path("f"), time.Time{}, time.Unix(1e9, 0)))
+	file, err := os.Open(m.Path("f"))
+	testkit.Must(t, err)
+	defer file.Close()
+	testkit.Must(t, writer.Close())
+	testkit.Eventually(t, "the last close", func() bool { return len(spoolOf(m).Open) == 0 })
+	testkit.Must(t, file.Chmod(0o600))
 }
 
 func TestFchmodDoesNotReachAnotherFile(t *testing.T) {

@@ -189,8 +189,18 @@ func (s *Spool) SetAttrs(ctx context.Context, name string, attrs remote.Attrs) e
 			entry.File.awaitLastClose()
 		}
 	}
-	defer s.catalog.Invalidate()
-	return s.store.SetAttrs(ctx, name, attrs)
+	// A file's time may be part of its version. It is still the same file to those who have it open.
+	var known publication
+	if _, ok := s.publications.Get(name); ok && attrs.ModTime != nil && !s.flat {
+		if version, err := s.catalog.StatFile(ctx, name); err == nil {
+			known = s.publicationOf(version)
+		}
+	}
+	err := s.store.SetAttrs(ctx, name, attrs)
+	if s.catalog.Invalidate(); err == nil && known.serial != 0 {
+		s.notePublished(name, known)
+	}
+	return err
 }
 
 // Remove deletes a file or an empty folder. Those who have the file open can go on with it.
