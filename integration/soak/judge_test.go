@@ -35,6 +35,7 @@ const (
 	// These are a writer's. It abandons a save by itself.
 	noSpace   = "ENOSPC"
 	missing   = "ENOENT"
+	crossed   = "EXDEV"
 	abandoned = "abandoned"
 )
 
@@ -231,6 +232,8 @@ func (j *judge) saved(job report) error {
 	j.checked += int64(job.Checked)
 	allowed := map[string]bool{
 		right: true, abandoned: true, failed: met(j.outages, job), noSpace: met(j.fullSpools, job),
+		// The kernel may find a rename's two paths in different mounts.
+		crossed: met(j.upgrades, job),
 		// The new daemon cannot rename a file that the old one has open.
 		missing: job.Failed == renameOpen && met(j.upgrades, report{Source: job.Source, Called: job.Began, At: job.At}),
 	}

@@ -91,6 +91,8 @@ func runWriter(kind, mount string) error {
 			s.Outcome = noSpace
 		case errors.Is(err, syscall.ENOENT):
 			s.Outcome = missing
+		case errors.Is(err, syscall.EXDEV):
+			s.Outcome = crossed
 		default:
 			return err
 		}
