@@ -5,6 +5,8 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 
 TOOLS := $(CURDIR)/.tools
 # With one set of flags, the dependencies are compiled once for the binary, the linters and the tests.
 export GOFLAGS := $(shell go env GOFLAGS 2>/dev/null) -trimpath
+# The linter's cache holds absolute paths under keys that -trimpath makes the same in every checkout.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/build/golangci-lint
 GO_BUILD = go build -ldflags '-X main.version=$(VERSION)'
 GO_TEST = NDFS_BINARY=$(CURDIR)/build/race/ndfs $(TOOLS)/bin/gotestsum --format pkgname -- -p 3 -count 1 -timeout 20m
 # For builds that only show that they can be made.
