@@ -43,7 +43,7 @@ const savePoll = 100 * time.Millisecond
 
 // awaitSaves returns the predecessor at a moment when no temporary file is being written, or
 // after patience. Its writer would soon rename it, by a path that only the old daemon knows.
-// Another save may begin at any time, so no call to the store may come between this and the swap.
+// Another save may begin at any time, so all that is slow must come before this.
 func (p predecessor) awaitSaves(ctx context.Context, patience time.Duration) (predecessor, error) {
 	if p.Spool == nil {
 		return p, nil
@@ -84,6 +84,11 @@ func askPredecessor(ctx context.Context, entry mount.Entry) (predecessor, error)
 // replace takes the predecessor's mount point. The old daemon may end as soon as it has
 // lost that, so the socket and systemd's attention move first, and move back on a failure.
 func (d *daemon) replace(ctx context.Context, opts mount.Options, serve func(device int) error) (m *mount.Mount, err error) {
+	replacement, err := mount.NewReplacement(d.old.entry, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer replacement.Close()
 	old, err := d.old.awaitSaves(ctx, d.opts.Timeout)
 	if err != nil {
 		return nil, err
@@ -91,11 +96,9 @@ func (d *daemon) replace(ctx context.Context, opts mount.Options, serve func(dev
 	if d.spool != nil && old.Spool != nil && old.Source == d.fixed.Source {
 		d.spool.Adopt(old.Spool.Folders)
 	}
-	replacement, err := mount.NewReplacement(d.old.entry, opts)
-	if err != nil {
+	if err := replacement.Lock(); err != nil {
 		return nil, err
 	}
-	defer replacement.Close()
 	swap := func() error {
 		giveBack := becomeMainProcess(d.old.PID)
 		if m, err = replacement.Swap(serve); err != nil {

@@ -42,21 +42,24 @@ type Replacement struct {
 }
 
 // NewReplacement does all that can fail without touching the old mount: it mounts on
-// a temporary directory. The caller calls Close.
+// a temporary directory. The caller calls Lock, Swap and Close.
 func NewReplacement(old Entry, opts Options) (*Replacement, error) {
-	r := &Replacement{old: old, opts: opts, tree: -1, device: -1, unlock: lock(old.Dir)}
-	now, _, err := At(old.Dir)
-	if err == nil && now != old {
-		err = fmt.Errorf("%s was replaced or unmounted while this daemon started: try again", old.Dir)
-	}
-	if err == nil {
-		err = r.mountAside()
-	}
-	if err != nil {
+	r := &Replacement{old: old, opts: opts, tree: -1, device: -1, unlock: func() {}}
+	if err := r.mountAside(); err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
+}
+
+// Lock keeps other daemons from the mount point until Close. It fails if the old mount has gone.
+func (r *Replacement) Lock() error {
+	r.unlock = lock(r.old.Dir)
+	now, _, err := At(r.old.Dir)
+	if err == nil && now != r.old {
+		return fmt.Errorf("%s was replaced or unmounted while this daemon started: try again", r.old.Dir)
+	}
+	return err
 }
 
 func (r *Replacement) mountAside() error {
