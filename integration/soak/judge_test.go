@@ -131,31 +131,26 @@ func (j *judge) latest(source int) (generation int) {
 	return generation
 }
 
-// outage runs inject, which keeps a source out of reach until it returns.
-func (j *judge) outage(source int, inject func()) {
+// during adds an event that lasts while do runs, and for a time after.
+func (j *judge) during(events *[]*event, source int, after time.Duration, do func()) {
 	e := &event{source, now(), math.MaxInt64}
-	j.locked(func() { j.outages = append(j.outages, e) })
-	inject()
-	j.locked(func() { e.end = now() + recovery })
+	j.locked(func() { *events = append(*events, e) })
+	do()
+	j.locked(func() { e.end = now() + after })
 }
+
+// outage runs inject, which keeps a source out of reach until it returns.
+func (j *judge) outage(source int, inject func()) { j.during(&j.outages, source, recovery, inject) }
 
 // fullSpool runs fill, which leaves the spool no room until it returns.
 func (j *judge) fullSpool(fill func()) {
-	e := &event{savedFile, now(), math.MaxInt64}
-	j.locked(func() { j.fullSpools = append(j.fullSpools, e) })
 	j.record("the spool fills")
-	fill()
+	j.during(&j.fullSpools, savedFile, 0, fill)
 	j.record("the spool has room")
-	j.locked(func() { e.end = now() })
 }
 
 // upgrade runs replace, which gives the writable mount another daemon.
-func (j *judge) upgrade(replace func()) {
-	e := &event{savedFile, now(), math.MaxInt64}
-	j.locked(func() { j.upgrades = append(j.upgrades, e) })
-	replace()
-	j.locked(func() { e.end = now() })
-}
+func (j *judge) upgrade(replace func()) { j.during(&j.upgrades, savedFile, 0, replace) }
 
 func (j *judge) count(what string) { j.locked(func() { j.counts[what]++ }) }
 
@@ -233,7 +228,7 @@ func (j *judge) saved(job report) error {
 	allowed := map[string]bool{
 		right: true, abandoned: true, failed: met(j.outages, job), noSpace: met(j.fullSpools, job),
 		// The kernel may find a rename's two paths in different mounts.
-		crossed: met(j.upgrades, job),
+		crossed: (job.Failed == renameOpen || job.Failed == renameClosed) && met(j.upgrades, job),
 		// The new daemon cannot rename a file that the old one has open.
 		missing: job.Failed == renameOpen && met(j.upgrades, report{Source: job.Source, Called: job.Began, At: job.At}),
 	}

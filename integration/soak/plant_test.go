@@ -294,7 +294,12 @@ func TestOnlyItsOwnCauseExcusesAFailedSave(t *testing.T) {
 			}
 		}
 	}
-	if j.saved(report{Outcome: missing, Failed: "rename", Source: savedFile, Began: 70 * s, At: 70 * s}) == nil {
-		t.Error("an upgrade excused the loss of a file that was closed")
+	for call, excused := range map[string][]string{renameOpen: {missing, crossed}, renameClosed: {crossed}, "close": nil} {
+		for _, outcome := range []string{missing, crossed} {
+			job := report{Outcome: outcome, Failed: call, Source: savedFile, Began: 70 * s, Called: 70 * s, At: 70 * s}
+			if err := j.saved(job); (err == nil) != slices.Contains(excused, outcome) {
+				t.Errorf("%s from %s during an upgrade: %v", outcome, call, err)
+			}
+		}
 	}
 }

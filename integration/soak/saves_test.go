@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -258,7 +259,7 @@ func (w *writer) afterKill() error {
 	return w.calmly(func() error {
 		// An open for writing waits for any change of that name.
 		for began := now(); ; time.Sleep(100 * time.Millisecond) {
-			_, err := w.command("sh", "-c", `: >>"$0"`, w.writable().Path(w.kind, targets[w.kind]))
+			_, err := w.command(w.isLarge(), "sh", "-c", `: >>"$0"`, w.writable().Path(w.kind, targets[w.kind]))
 			if err == nil {
 				break
 			} else if errors.Is(err, errHang) || now()-began > storeTimeout {
@@ -277,7 +278,7 @@ func (w *writer) keptFiles() (map[string]string, error) {
 	var status struct {
 		Spool struct{ Kept []struct{ URL, File string } }
 	}
-	text, err := w.command(testkit.Binary(), "status", "--json", w.writable().Dir)
+	text, err := w.command(false, testkit.Binary(), "status", "--json", w.writable().Dir)
 	if err == nil {
 		err = json.Unmarshal(text, &status)
 	}
@@ -296,9 +297,13 @@ func (w *writer) push() error {
 	if err != nil {
 		return err
 	}
+	large := slices.ContainsFunc(slices.Collect(maps.Values(kept)), func(file string) bool {
+		info, err := os.Stat(file)
+		return err == nil && info.Size() > mib
+	})
 	push := func(flags ...string) error {
 		flags = append(flags, "--spool-dir", w.saves.spool.dir, "--timeout", storeTimeout.String())
-		_, err := w.command(testkit.Binary(), append([]string{"push", w.url + "/" + w.inStore()}, flags...)...)
+		_, err := w.command(large, testkit.Binary(), append([]string{"push", w.url + "/" + w.inStore()}, flags...)...)
 		w.judge.record("%s: push %q of %q: %v", w.kind, flags, kept, err)
 		return err
 	}
@@ -337,15 +342,17 @@ func (w *writer) isOvertaken(keptFile string) bool {
 	return errors.Is(err, fs.ErrNotExist) || !bytes.HasPrefix(kept, stored)
 }
 
-// command holds a program to the bound on one call, and returns what it printed. It may
-// upload a large file, or wait for one.
-func (w *writer) command(program string, args ...string) ([]byte, error) {
+// command holds a program to the bound on one call, and returns what it printed. large is
+// true if it uploads a large file, or waits for one.
+func (w *writer) command(large bool, program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func(began instant) {
 		defer cancel()
-		for going := true; going && now() < w.uploadedSince(began)+w.judge.maxWait; {
-			going = pause(ctx, 100*time.Millisecond)
+		for since := began; now() < since+w.judge.maxWait && pause(ctx, 100*time.Millisecond); {
+			if large {
+				since = w.uploadedSince(began)
+			}
 		}
 	}(now())
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -374,7 +381,7 @@ func (s *site) checkSaved() {
 	}
 	time.Sleep(config.DefaultMetadataTTL)
 	w := s.saves.writers[slices.Index(writerKinds, byRename)]
-	_, err := w.command("sh", "-c", `cd "$0" && rm -f *`+tempEnding+` && echo >last && rm last`, s.writable().Path(w.kind))
+	_, err := w.command(false, "sh", "-c", `cd "$0" && rm -f *`+tempEnding+` && echo >last && rm last`, s.writable().Path(w.kind))
 	left := s.leftovers()
 	for began := now(); len(left) > 0 && now()-began < storeTimeout; left = s.leftovers() {
 		time.Sleep(100 * time.Millisecond)

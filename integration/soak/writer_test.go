@@ -30,8 +30,9 @@ const (
 	// In each cycle of saves in place, one is abandoned halfway, and one is synced there.
 	saveCycle, abandonedSave, syncedSave = 7, 3, 5
 
-	tempEnding = ".tmp"
-	renameOpen = "rename while open"
+	tempEnding   = ".tmp"
+	renameOpen   = "rename while open"
+	renameClosed = "rename"
 )
 
 var (
@@ -206,7 +207,7 @@ func (s *save) byRename() error {
 	if err != nil || whileOpen {
 		return err
 	}
-	return s.offer("rename", rename)
+	return s.offer(renameClosed, rename)
 }
 
 // removeTemps removes what earlier saves have left.
