@@ -121,9 +121,9 @@ func TestRequestsHaveOneBound(t *testing.T) {
 	}
 }
 
-// It is not parallel, since its 256 readers need the processor to keep their deadline.
+// It is not parallel, since its many readers need the processor to keep their deadline.
 func TestReadersWhoWaitForATurnFailInTime(t *testing.T) {
-	const readers, timeout = 4 * objects.MaxRequests, 4 * time.Second
+	const readers, timeout = 2 * objects.MaxRequests, 4 * time.Second
 	s := onS3(t)
 	for i := range readers {
 		s.put(fmt.Sprint(i), []byte("data"))

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -57,7 +56,6 @@ func (b *Batches) Read(ctx context.Context, positions []int, more func() bool, u
 			file = b.file
 		}
 		group.Go(func() error {
-			growStack()
 			return errkind.CatchPanic(func() error {
 				return r.read(ctx, file, position, func(payload extent.Extent) error {
 					if fits || inOrder {
@@ -69,15 +67,6 @@ func (b *Batches) Read(ctx context.Context, positions []int, more func() bool, u
 		})
 	}
 	return r.catalog.withFileName(r.Files[0], group.Wait())
-}
-
-// growStack gives a new goroutine the stack that a request will need. Growing it in steps,
-// deep within the AWS SDK, costs a fifth of a small request.
-//
-//go:noinline
-func growStack() {
-	var frame [24 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 var heads = sync.Pool{New: func() any { return new([maxRecordGuess]byte) }}

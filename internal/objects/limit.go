@@ -6,9 +6,12 @@ import (
 	"ndfs/remote/retry"
 )
 
-// MaxRequests bounds the requests of all kinds that are under way to one store.
-// The cache's fetches ahead take only a part, which leaves room for the others.
-const MaxRequests = 64
+// MaxRequests bounds the requests of all kinds that are under way to one store. It lets a
+// batch of records take one round trip. The cache's fetches ahead take only a small part.
+const MaxRequests = 256
+
+// requestLimit is lower if the requests' sockets would crowd out open files.
+func requestLimit() uint64 { return min(MaxRequests, descriptorLimit()/4) }
 
 // request waits for a turn, and then runs do, which asks the store about a path. Both
 // end in time if the store makes no progress (see silence.go).

@@ -68,7 +68,7 @@ var errClosed = errors.New("shutting down")
 
 // New takes over a store, and closes it in Close. The cache must outlive it.
 func New(store remote.Store, blocks *cache.Cache, opts Options) *Store {
-	s := &Store{store: store, bare: store, cache: blocks, opts: opts, requests: make(chan struct{}, MaxRequests)}
+	s := &Store{store: store, bare: store, cache: blocks, opts: opts, requests: make(chan struct{}, requestLimit())}
 	s.edits = memo.NewLRU[int64](maxEdits)
 	s.waits = newWaits(opts.Timeout, store.URL)
 	s.health.timeout = s.waits.timeout

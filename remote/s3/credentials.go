@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -29,7 +30,7 @@ type credentialSource struct {
 	last   atomic.Pointer[aws.Credentials]
 }
 
-// keysError is a failure to obtain credentials, already classified.
+// credentialsError is a failure to obtain credentials, already classified.
 type credentialsError struct{ error }
 
 func (c *credentialSource) Retrieve(ctx context.Context) (aws.Credentials, error) {
@@ -72,6 +73,15 @@ func (c *credentialSource) mayBeStale(reply *replyError, err error) bool {
 	}
 	last := c.last.Load()
 	return profileStamp() != c.stamp || (!missing && reply.code == "ExpiredToken" && last != nil && last.CanExpire)
+}
+
+// expireBefore reports whether the credentials that were last used end before a time.
+func (c *credentialSource) expireBefore(t time.Time) bool {
+	if c == nil {
+		return false
+	}
+	last := c.last.Load()
+	return last != nil && last.CanExpire && last.Expires.Before(t)
 }
 
 // redact removes the credentials from a server's message.

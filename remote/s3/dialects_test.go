@@ -114,6 +114,11 @@ func refuse(w http.ResponseWriter, status int, code, more string) {
 	fmt.Fprintf(w, "<Error><Code>%s</Code><Message>Scripted</Message>%s</Error>", code, more)
 }
 
+func grantSession(w http.ResponseWriter) {
+	fmt.Fprintf(w, "<CreateSessionResult><Credentials><AccessKeyId>a</AccessKeyId><SecretAccessKey>b</SecretAccessKey><SessionToken>c</SessionToken><Expiration>%s</Expiration></Credentials></CreateSessionResult>",
+		time.Now().Add(5*time.Minute).UTC().Format(time.RFC3339))
+}
+
 func isComplete(r *http.Request) bool {
 	return r.Method == http.MethodPost && r.URL.Query().Has("uploadId")
 }
@@ -280,8 +285,7 @@ func TestDirectoryBuckets(t *testing.T) {
 	d.exercise(d.open(bucket, 0, func(w http.ResponseWriter, r *http.Request) {
 		switch prefix := r.URL.Query().Get("prefix"); {
 		case r.URL.Query().Has("session"):
-			fmt.Fprintf(w, "<CreateSessionResult><Credentials><AccessKeyId>a</AccessKeyId><SecretAccessKey>b</SecretAccessKey><SessionToken>c</SessionToken><Expiration>%s</Expiration></Credentials></CreateSessionResult>",
-				time.Now().Add(5*time.Minute).UTC().Format(time.RFC3339))
+			grantSession(w)
 		case r.Header.Get("Content-MD5") != "":
 			refuse(w, http.StatusNotImplemented, "NotImplemented", "")
 		case r.Method == http.MethodPut && r.ContentLength > 0 && r.Header.Get("X-Amz-Checksum-Crc32") == "",

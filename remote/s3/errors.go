@@ -2,8 +2,10 @@ package s3
 
 import (
 	"crypto/tls"
+	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -39,6 +41,17 @@ func replyOf(err error) *replyError {
 		return nil // no response, or an incomplete one
 	}
 	return reply
+}
+
+// maxRefusalBytes bounds what is read of an error response.
+const maxRefusalBytes = 8 << 10
+
+// readRefusal is for an error response that has not passed through the SDK.
+func readRefusal(response *http.Response) *replyError {
+	var details struct{ Code, Message string }
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes))
+	_ = xml.Unmarshal(text, &details) // a proxy's page has only its status to tell
+	return &replyError{response.StatusCode, details.Code, details.Message, response.Header.Get(regionHeader)}
 }
 
 func (e *replyError) Error() string {

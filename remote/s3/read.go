@@ -8,9 +8,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-
 	"ndfs/remote"
 )
 
@@ -21,49 +18,52 @@ func (s *store) Read(ctx context.Context, file remote.Info, off, n int64) (io.Re
 	if n == 0 {
 		return http.NoBody, nil
 	}
-	out, err := s.get(ctx, file, off, n)
+	reply, err := s.get(ctx, file, off, n)
 	if err != nil {
 		return nil, s.pathError("read", file.Path, err)
 	}
-	if err := checkReply(out, file, off, n); err != nil {
-		out.Body.Close()
+	if err := checkReply(reply, file, off, n); err != nil {
+		reply.Body.Close()
 		return nil, s.pathError("read", file.Path, err)
 	}
-	return &body{ReadCloser: out.Body, ctx: ctx, store: s, path: file.Path, left: n}, nil
+	return &body{ReadCloser: reply.Body, ctx: ctx, store: s, path: file.Path, left: n}, nil
 }
 
-func (s *store) get(ctx context.Context, file remote.Info, off, n int64) (out *s3.GetObjectOutput, err error) {
+func (s *store) get(ctx context.Context, file remote.Info, off, n int64) (reply *http.Response, err error) {
 	if file.Version == "" {
 		return nil, errors.New("the store gives no ETag, so a replacement would go unnoticed")
 	}
-	err = s.send(ctx, func(ctx context.Context, client *s3.Client) (err error) {
-		out, err = client.GetObject(ctx, &s3.GetObjectInput{
-			Bucket:  &s.bucket,
-			Key:     aws.String(keyOf(file.Path)),
-			Range:   aws.String(fmt.Sprintf("bytes=%d-%d", off, off+n-1)),
-			IfMatch: aws.String(`"` + file.Version + `"`),
-		})
-		return err
+	err = s.inSession(ctx, func(used *session) error {
+		request, err := s.newGet(ctx, used, file)
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", off, off+n-1))
+		if reply, err = used.http.Do(request); err != nil || reply.StatusCode < http.StatusMultipleChoices {
+			return err
+		}
+		defer reply.Body.Close()
+		return readRefusal(reply)
 	})
 	if hasStatus(err, http.StatusPreconditionFailed) || hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusRequestedRangeNotSatisfiable) {
 		return nil, remote.ErrChanged
 	}
-	return out, err
+	return reply, err
 }
 
 // checkReply detects a store that ignored the If-Match or Range header.
-func checkReply(out *s3.GetObjectOutput, file remote.Info, off, n int64) error {
-	got := aws.ToString(out.ContentRange)
+func checkReply(reply *http.Response, file remote.Info, off, n int64) error {
+	got, version := reply.Header.Get("Content-Range"), versionOf(new(reply.Header.Get("ETag")))
 	wanted := fmt.Sprintf("bytes %d-%d/", off, off+n-1)
 	size, inRange := strings.CutPrefix(got, wanted)
 	whole := got == "" && n == file.Size
 	switch {
-	case versionOf(out.ETag) == "":
+	case version == "":
 		return errors.New("the store's reply has no ETag")
-	case versionOf(out.ETag) != file.Version, inRange && size != "*" && size != fmt.Sprint(file.Size):
+	case version != file.Version, inRange && size != "*" && size != fmt.Sprint(file.Size):
 		return remote.ErrChanged
-	case !inRange && !whole, out.ContentLength != nil && *out.ContentLength != n:
-		return fmt.Errorf("asked for %s%d, and the store sent %d bytes of range %q", wanted, file.Size, aws.ToInt64(out.ContentLength), got)
+	case !inRange && !whole, reply.ContentLength >= 0 && reply.ContentLength != n:
+		return fmt.Errorf("asked for %s%d, and the store sent %d bytes of range %q", wanted, file.Size, max(reply.ContentLength, 0), got)
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func liftRegion(response *http.Response) {
 	if response.StatusCode < http.StatusMultipleChoices || response.StatusCode > http.StatusForbidden || response.Header.Get(regionHeader) != "" {
 		return
 	}
-	start, _ := io.ReadAll(io.LimitReader(response.Body, 8<<10)) // the SDK meets any error again
+	start, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // the SDK meets any error again
 	if found := regionElement.FindSubmatch(start); found != nil {
 		response.Header.Set(regionHeader, string(found[1]))
 	}

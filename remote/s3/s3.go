@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"golang.org/x/sync/semaphore"
 
+	"ndfs/internal/memo"
 	"ndfs/remote"
 )
 
@@ -38,6 +39,7 @@ type store struct {
 	bucket string
 	opts   Options
 
+	signed  *memo.LRU[signedGet]
 	buffers *buffers
 	copying *semaphore.Weighted // one for each request that copies
 	// lacksCRC is set once the store has refused or ignored CRC32 for an upload.
@@ -55,7 +57,10 @@ func New(ctx context.Context, bucket string, opts Options) (remote.Store, error)
 	if bucket == "" || strings.Contains(bucket, "@") || (strings.Contains(bucket, "/") && !arn.IsARN(bucket)) {
 		return nil, errors.New("an S3 location has the form s3://bucket/key, with no credentials")
 	}
-	s := &store{bucket: bucket, opts: opts, buffers: newBuffers(), copying: semaphore.NewWeighted(parallelCopies)}
+	s := &store{
+		bucket: bucket, opts: opts,
+		signed: memo.NewLRU[signedGet](maxSigned), buffers: newBuffers(), copying: semaphore.NewWeighted(parallelCopies),
+	}
 	first, err := loadSession(ctx, opts)
 	if err != nil {
 		return nil, err

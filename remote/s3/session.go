@@ -92,12 +92,17 @@ func (s *store) slowStep(ctx context.Context, path string, request func(context.
 	})
 }
 
-// send makes a request, and repeats it only if the reply shows that another
-// region or newer credentials would succeed.
+// send makes a request through the SDK.
 func (s *store) send(ctx context.Context, request func(context.Context, *s3.Client) error) error {
+	return s.inSession(ctx, func(used *session) error { return request(ctx, used.client) })
+}
+
+// inSession makes a request, and repeats it only if the reply shows that another
+// region or newer credentials would succeed.
+func (s *store) inSession(ctx context.Context, request func(*session) error) error {
 	for renewals := 0; ; renewals++ {
 		used := s.session.Load()
-		err := request(ctx, used.client)
+		err := request(used)
 		if err == nil {
 			return nil
 		}

@@ -13,8 +13,8 @@ import (
 )
 
 // idleConnections is how many connections are kept for reuse. It is meant to
-// exceed the usual number of parallel reads. It does not limit them.
-const idleConnections = 128
+// cover a batch of small reads. It does not limit them.
+const idleConnections = 256
 
 // newHTTPClient starts from the SDK's client, which honours proxies and
 // AWS_CA_BUNDLE.
@@ -37,7 +37,7 @@ func newHTTPClient(configured aws.HTTPClient) *http.Client {
 	t.TLSClientConfig.ClientSessionCache = tls.NewLRUClientSessionCache(0)
 	return &http.Client{
 		Transport: transport{t},
-		// A redirected request needs a new signature, so store.send repeats it
+		// A redirected request needs a new signature, so store.inSession repeats it
 		// instead.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -23,8 +23,8 @@ import (
 
 const (
 	maxRedirects = 10
-	// idleConnections is meant to exceed the usual number of parallel reads.
-	idleConnections = 128
+	// idleConnections is meant to cover a batch of small reads.
+	idleConnections = 256
 	// A body that is not wanted is still read if it is this short, which keeps its connection.
 	drainBytes = 8 << 10
 )

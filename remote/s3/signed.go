@@ -1,0 +1,60 @@
+package s3
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"ndfs/remote"
+)
+
+// The SDK takes more processor time to make a request than all the rest of a small read.
+// A signature need not cover Range, so the reads of one file share a request that it has made.
+
+const (
+	// signatureLife is far within the minutes for which a store accepts one.
+	signatureLife = time.Second
+	// maxSigned bounds the files whose requests are kept.
+	maxSigned = 256
+)
+
+// signedGet is a request for one version of a file. It lacks only a range, and never changes.
+type signedGet struct {
+	request *http.Request
+	// session tells whether the region or the credentials have been renewed since.
+	session *session
+	// at has no monotonic part, since that clock stops while a machine is suspended.
+	at time.Time
+}
+
+// newGet returns a request that the caller may change, and sends at once.
+func (s *store) newGet(ctx context.Context, used *session, file remote.Info) (*http.Request, error) {
+	key := file.Path + "\x00" + file.Version
+	signed, ok := s.signed.Get(key)
+	if !ok || signed.session != used || time.Since(signed.at).Abs() >= signatureLife {
+		signed = signedGet{session: used, at: time.Now().Round(0)}
+		input := &s3.GetObjectInput{Bucket: &s.bucket, Key: aws.String(keyOf(file.Path)), IfMatch: aws.String(`"` + file.Version + `"`)}
+		if _, err := used.client.GetObject(ctx, input, s3.WithAPIOptions(signed.intercept)); err != nil {
+			return nil, err
+		}
+		if !used.creds.expireBefore(signed.at.Add(signatureLife)) {
+			s.signed.Put(key, signed, 1)
+		}
+	}
+	return signed.request.Clone(ctx), nil
+}
+
+// intercept makes an operation end just before it would send its request.
+func (g *signedGet) intercept(stack *middleware.Stack) error {
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("KeepRequest", func(
+		_ context.Context, in middleware.DeserializeInput, _ middleware.DeserializeHandler,
+	) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		g.request = in.Request.(*smithyhttp.Request).Build(context.Background())
+		return middleware.DeserializeOutput{Result: new(s3.GetObjectOutput)}, middleware.Metadata{}, nil
+	}), middleware.Before)
+}
