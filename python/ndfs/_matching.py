@@ -22,6 +22,8 @@ _NAMED = 8
 class Slot:
     """Elements of the model. Where weights are tied, they have several names and may be several objects."""
 
+    # Why it cannot be filled, if so.
+    unfillable: str | None
     names: list[str] = dataclasses.field(default_factory=list)
     tensors: list[Any] = dataclasses.field(default_factory=list)
 
@@ -48,8 +50,13 @@ class Matching:
         # This comes first, since FSDP's hook puts the sharded parameters back.
         state, self._unsaved = model.state_dict(keep_vars=True), dict(_meta.unsaved_buffers(model))
         self._owned: dict[Hashable, Slot] = {}
+        # The slots of the model's own objects, by id. The slots keep those alive.
+        self._slots: dict[int, Slot] = {}
         for tensor in itertools.chain(model.parameters(), model.buffers()):
-            self._owned.setdefault(_identity(tensor), Slot()).tensors.append(tensor)
+            unfillable = why_unfillable(tensor)
+            identity = id(tensor) if unfillable else _identity(tensor)
+            self._slots[id(tensor)] = self._owned.setdefault(identity, Slot(unfillable))
+            self._slots[id(tensor)].tensors.append(tensor)
         self._match_state(state)
         self._match_unsaved()
         self.missing = [name for name in (state | self._unsaved) if name in self._missing]
@@ -58,9 +65,11 @@ class Matching:
 
     def _match_state(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            slot = self._owned.get(_identity(value)) if isinstance(value, torch.Tensor) else None
+            slot = self._slots.get(id(value))
+            if not slot and isinstance(value, torch.Tensor) and not why_unfillable(value):
+                slot = self._owned.get(_identity(value))
             # Filling a copy that a hook has made would change nothing.
-            if reason := why_unfillable(value) if slot else "it is no parameter or buffer":
+            if reason := slot.unfillable if slot else "it is no parameter or buffer":
                 self._missing[name] = f"{reason}: use load_state_dict"
             elif slot:
                 slot.names.append(name)
@@ -75,7 +84,7 @@ class Matching:
     def _match_unsaved(self) -> None:
         slots = []
         for name, buffer in self._unsaved.items():
-            if buffer.is_meta and not (slot := self._owned[_identity(buffer)]).names:
+            if buffer.is_meta and not (slot := self._slots[id(buffer)]).names:
                 slot.names.append(name)
                 slots.append(slot)
         values = _meta.initial_values(self._model, [slot.names[0] for slot in slots])
@@ -151,8 +160,6 @@ class Matching:
 
 def _identity(tensor: Any) -> Hashable:
     """Return a key that is equal for two tensors if they are the same view of the same memory."""
-    if why_unfillable(tensor):
-        return id(tensor)
     local = local_of(tensor)
     # Unlike an address, this tells apart storages that are empty or on the meta device.
     storage = local.untyped_storage()._cdata
