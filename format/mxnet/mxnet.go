@@ -87,8 +87,13 @@ func (r *records) add(record format.Tensor) {
 	}
 }
 
-// headerBytes is how much the cursor reads at the start of a record.
-const headerBytes = 512
+const (
+	// headerBytes is how much the cursor reads at the start of a record.
+	headerBytes = 512
+	// trustedCount is how many tensors get their room before they are read. An open file
+	// keeps its index, and so all the room that append would leave over.
+	trustedCount = 4096
+)
 
 func walk(c *cursor.Cursor, guesser *guess.Guesser) (*records, error) {
 	at := c.Pos()
@@ -103,7 +108,7 @@ func walk(c *cursor.Cursor, guesser *guess.Guesser) (*records, error) {
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
-	found := new(records)
+	found := &records{tensors: make([]format.Tensor, 0, min(count, trustedCount))}
 	for i := range int(count) {
 		start := c.Pos()
 		found.add(readRecord(c))
