@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ndfs/internal/config"
 	"ndfs/internal/testkit"
 	"ndfs/internal/testkit/lights3"
 )
@@ -69,8 +70,12 @@ func BenchmarkReadsBesideWrites(b *testing.B) {
 	}
 }
 
-// compareViews times a new mount's first read and its third, for which the second has filled
-// the caches. Both differ from one mount to the next, so each turn has a new one.
+// repeatTime covers several lives of a name in the kernel. A single pass over small files is
+// shorter than one, and so is quick or slow by whether their names happen to expire in it.
+const repeatTime = 3 * config.DefaultMetadataTTL
+
+// compareViews times a new mount's first read and, once the second has filled the caches, the
+// mean of further ones. Both differ from one mount to the next, so each turn has a new one.
 func compareViews(b *testing.B, source store, title string, read func(*testing.B, *testkit.Mounted, view)) {
 	const rounds = 9
 	var turns []func() time.Duration
@@ -83,8 +88,13 @@ func compareViews(b *testing.B, source store, title string, read func(*testing.B
 			defer m.Unmount()
 			testkit.WarmMemory(b, 256*mib)
 			timed := func() time.Duration { return testkit.Timed(func() { read(b, m, v) }) }
-			first, _, third := timed(), timed(), timed()
-			repeats[i] = append(repeats[i], third.Seconds())
+			first, _ := timed(), timed()
+			var total time.Duration
+			var passes float64
+			for ; total < repeatTime; passes++ {
+				total += timed()
+			}
+			repeats[i] = append(repeats[i], total.Seconds()/passes)
 			return first
 		})
 	}
