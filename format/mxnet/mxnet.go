@@ -108,7 +108,7 @@ func walk(c *cursor.Cursor, guesser *guess.Guesser) (*records, error) {
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
-	found := &records{tensors: make([]format.Tensor, 0, min(count, trustedCount))}
+	found := &records{tensors: slices.Grow([]format.Tensor(nil), int(min(count, trustedCount)))}
 	for i := range int(count) {
 		start := c.Pos()
 		found.add(readRecord(c))
