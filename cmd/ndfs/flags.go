@@ -88,7 +88,7 @@ func (f *sourceFlags) eachPath(ctx context.Context, paths []string, work func(co
 type byteSize int64
 
 // decimalComma matches a comma that does not part thousands. The parser would drop it.
-var decimalComma = regexp.MustCompile(`,(\d{0,2}(\D|$)|\d{4})`)
+var decimalComma = regexp.MustCompile(`^0*,|\d{4},|,(\d{0,2}(\D|$)|\d{4})`)
 
 func (s *byteSize) Set(text string) error {
 	if text = strings.TrimSpace(text); decimalComma.MatchString(text) {

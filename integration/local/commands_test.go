@@ -116,6 +116,8 @@ func TestWrongCalls(t *testing.T) {
 		"ls x --cache-size":               "write --cache-size SIZE",
 		"ls --cache-size lots x":          `--cache-size was given "lots": expected a size above 0, such as 512M`,
 		"ls --cache-size 1,5G x":          `--cache-size was given "1,5G": expected a point before a fraction`,
+		"ls --cache-size 0,500G x":        "expected a point before a fraction",
+		"ls --cache-size 1024,500M x":     "expected a point before a fraction",
 		"save a b --max-shard-size 1,5G":  "expected a point before a fraction",
 		"ls --timeout soon x":             `--timeout was given "soon": expected a time such as`,
 		"ls --timeout 0 x":                "more than 0",
