@@ -51,7 +51,7 @@ type pool struct {
 }
 
 func newPool(options hdfs.ClientOptions) *pool {
-	return &pool{options: options, stalledNodes: stalledNodes{skips: map[string]int{}}}
+	return &pool{options: options}
 }
 
 // withClient runs work with a client from the pool, and then releases the client.

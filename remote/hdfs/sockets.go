@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 )
 
@@ -90,28 +89,4 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Close() error {
 	s.stopCloser()
 	return s.Conn.Close()
-}
-
-// stalledNodes makes one dial of an address fail for each stall at that address.
-// The library then tries the next replica or namenode. If there is no other, only
-// one attempt is lost. All the clients of a pool share it.
-type stalledNodes struct {
-	mu    sync.Mutex
-	skips map[string]int
-}
-
-func (s *stalledNodes) add(address string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.skips[address]++
-}
-
-func (s *stalledNodes) take(address string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.skips[address] == 0 {
-		return false
-	}
-	s.skips[address]--
-	return true
 }
