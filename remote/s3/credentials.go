@@ -11,7 +11,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -73,15 +72,6 @@ func (c *credentialSource) mayBeStale(reply *replyError, err error) bool {
 	}
 	last := c.last.Load()
 	return profileStamp() != c.stamp || (!missing && reply.code == "ExpiredToken" && last != nil && last.CanExpire)
-}
-
-// expireBefore reports whether the credentials that were last used end before a time.
-func (c *credentialSource) expireBefore(t time.Time) bool {
-	if c == nil {
-		return false
-	}
-	last := c.last.Load()
-	return last != nil && last.CanExpire && last.Expires.Before(t)
 }
 
 // redact removes the credentials from a server's message.

@@ -33,17 +33,9 @@ func (s *store) get(ctx context.Context, file remote.Info, off, n int64) (reply 
 	if file.Version == "" {
 		return nil, errors.New("the store gives no ETag, so a replacement would go unnoticed")
 	}
-	err = s.inSession(ctx, func(used *session) error {
-		request, err := s.newGet(ctx, used, file)
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", off, off+n-1))
-		if reply, err = used.http.Do(request); err != nil || reply.StatusCode < http.StatusMultipleChoices {
-			return err
-		}
-		defer reply.Body.Close()
-		return readRefusal(reply)
+	err = s.inSession(ctx, func(used *session) (err error) {
+		reply, err = s.getRange(ctx, used, file, off, n) //nolint:bodyclose // the caller does
+		return err
 	})
 	if hasStatus(err, http.StatusPreconditionFailed) || hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusRequestedRangeNotSatisfiable) {
 		return nil, remote.ErrChanged

@@ -2,6 +2,9 @@ package s3
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"net/http"
 	"time"
 
@@ -32,21 +35,38 @@ type signedGet struct {
 	at time.Time
 }
 
-// newGet returns a request that the caller may change, and sends at once.
-func (s *store) newGet(ctx context.Context, used *session, file remote.Info) (*http.Request, error) {
+// getRange returns a successful reply, whose body the caller closes.
+func (s *store) getRange(ctx context.Context, used *session, file remote.Info, off, n int64) (*http.Response, error) {
 	key := file.Path + "\x00" + file.Version
-	signed, ok := s.signed.Get(key)
-	if !ok || signed.session != used || time.Since(signed.at).Abs() >= signatureLife {
-		signed = signedGet{session: used, at: time.Now().Round(0)}
-		input := &s3.GetObjectInput{Bucket: &s.bucket, Key: aws.String(keyOf(file.Path)), IfMatch: aws.String(`"` + file.Version + `"`)}
-		if _, err := used.client.GetObject(ctx, input, s3.WithAPIOptions(signed.intercept)); err != nil {
-			return nil, err
-		}
-		if !used.creds.expireBefore(signed.at.Add(signatureLife)) {
-			s.signed.Put(key, signed, 1)
+	if shared, ok := s.signed.Get(key); ok && shared.session == used && time.Since(shared.at).Abs() < signatureLife {
+		// Its credentials may have expired since, and then the SDK has newer ones.
+		if reply, err := shared.send(ctx, off, n); !hasStatus(err, http.StatusBadRequest) && !errors.Is(err, fs.ErrPermission) {
+			return reply, err
 		}
 	}
-	return signed.request.Clone(ctx), nil
+	signed := signedGet{session: used, at: time.Now().Round(0)}
+	input := &s3.GetObjectInput{Bucket: &s.bucket, Key: aws.String(keyOf(file.Path)), IfMatch: aws.String(`"` + file.Version + `"`)}
+	if _, err := used.client.GetObject(ctx, input, s3.WithAPIOptions(signed.intercept)); err != nil {
+		return nil, err
+	}
+	s.signed.Put(key, signed, 1)
+	reply, err := signed.send(ctx, off, n)
+	if hasCode(err, "RequestTimeTooSkewed") {
+		// The SDK learns the store's time from any reply that it sees, even a refusal.
+		_, _ = used.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: input.Bucket, Key: input.Key})
+	}
+	return reply, err
+}
+
+func (g *signedGet) send(ctx context.Context, off, n int64) (*http.Response, error) {
+	request := g.request.Clone(ctx)
+	request.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", off, off+n-1))
+	reply, err := g.session.http.Do(request)
+	if err != nil || reply.StatusCode < http.StatusMultipleChoices {
+		return reply, err
+	}
+	defer reply.Body.Close()
+	return nil, readRefusal(reply)
 }
 
 // intercept makes an operation end just before it would send its request.

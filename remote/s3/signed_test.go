@@ -40,29 +40,60 @@ func TestASignatureServesOneVersionForAMoment(t *testing.T) {
 	opened := scripted(t, serveLetters)
 	s := opened.(*store)
 	var signings atomic.Int64
-	var expires time.Time
 	s.session.Load().creds.source = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 		signings.Add(1)
-		return aws.Credentials{AccessKeyID: "a", SecretAccessKey: "b", CanExpire: !expires.IsZero(), Expires: expires}, nil
+		return aws.Credentials{AccessKeyID: "a", SecretAccessKey: "b"}, nil
 	})
-	signs := func(what string, file remote.Info, want int64) {
+	signsOnce := func(what string, file remote.Info) {
 		t.Helper()
 		signings.Store(0)
 		began := time.Now()
 		readLetter(t, s, file, 2)
 		readLetter(t, s, file, 5)
-		if got := signings.Load(); got < want || got > want && time.Since(began) < signatureLife {
-			t.Errorf("%s: two reads were signed %d times, want %d", what, got, want)
+		if got := signings.Load(); got == 0 || got > 1 && time.Since(began) < signatureLife {
+			t.Errorf("%s: two reads were signed %d times", what, got)
 		}
 	}
-	signs("at first", lettersFile, 1)
-	signs("another version", remote.Info{Path: "/a", Size: lettersFile.Size, Version: "w"}, 1)
-	signs("another file", remote.Info{Path: "/b", Size: lettersFile.Size, Version: "v"}, 1)
+	signsOnce("at first", lettersFile)
+	signsOnce("another version", remote.Info{Path: "/a", Size: lettersFile.Size, Version: "w"})
+	signsOnce("another file", remote.Info{Path: "/b", Size: lettersFile.Size, Version: "v"})
 	s.session.Store(new(*s.session.Load()))
-	signs("another session", lettersFile, 1)
+	signsOnce("another session", lettersFile)
 	time.Sleep(signatureLife)
-	expires = time.Now().Add(signatureLife / 2)
-	signs("later, with credentials that are about to expire", lettersFile, 2)
+	signsOnce("later", lettersFile)
+}
+
+func TestAReadOutlivesTheCredentialsOfItsSignature(t *testing.T) {
+	var valid atomic.Value
+	s := scripted(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Amz-Security-Token") == valid.Load() {
+			serveLetters(w, r)
+		} else {
+			refuse(w, http.StatusBadRequest, "ExpiredToken", "")
+		}
+	}).(*store)
+	s.session.Load().creds.source = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		return aws.Credentials{AccessKeyID: "a", SecretAccessKey: "b", SessionToken: valid.Load().(string)}, nil
+	})
+	for _, token := range []string{"first", "second"} {
+		valid.Store(token)
+		readLetter(t, s, lettersFile, 3)
+	}
+}
+
+func TestReadsLearnTheStoresTime(t *testing.T) {
+	store := scripted(t, func(w http.ResponseWriter, r *http.Request) {
+		now := time.Now().Add(time.Hour).UTC()
+		w.Header().Set("Date", now.Format(http.TimeFormat))
+		if signed, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date")); now.Sub(signed).Abs() < time.Minute {
+			serveLetters(w, r)
+		} else {
+			refuse(w, http.StatusForbidden, "RequestTimeTooSkewed", "")
+		}
+	})
+	_, err := storetest.Read(t.Context(), store, lettersFile, 0, 1)
+	testkit.Contains(t, fmt.Sprint(err), "RequestTimeTooSkewed")
+	readLetter(t, store, lettersFile, 3)
 }
 
 func TestAReadFindsItsRegion(t *testing.T) {
