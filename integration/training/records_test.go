@@ -77,6 +77,20 @@ records = ndfs.Records(%q)`, dir+"/a.json", s3.URL("a.rec"))
 	j.do("check(ndfs.Records(%q), [200])", s3.URL("a.rec"))
 }
 
+func TestOnlyShortRecordsAreAllFetchedAtOnce(t *testing.T) {
+	for bytes, peak := range map[int][2]int64{100_000: {65, 256}, 600_000: {16, 64}} {
+		s3 := lights3.Start(t, writeRecords(t, 256, bytes, "--whole"))
+		j := startJob(t, withCache(t, s3.Env(), "--cache-size=4M")...)
+		j.do("records = ndfs.Records(%q)", s3.URL("a.rec"))
+		s3.Set(lights3.Link{Latency: 300 * time.Millisecond})
+		s3.Reset()
+		j.do("assert len(records[::-2]) == 128")
+		if got := s3.Counts().PeakGets; got < peak[0] || got > peak[1] {
+			t.Errorf("records of about %d bytes took %d requests at once, want %d to %d", bytes, got, peak[0], peak[1])
+		}
+	}
+}
+
 // seconds returns a contender that runs code in a job.
 func seconds(j *job, format string, args ...any) func() time.Duration {
 	return func() time.Duration { return time.Duration(j.do(format, args...).Seconds * float64(time.Second)) }

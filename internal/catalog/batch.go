@@ -1,11 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"ndfs/internal/errkind"
 	"ndfs/internal/extent"
@@ -18,6 +20,9 @@ const (
 	maxRecordGuess = 256 << 10
 	// Shuffled records pass through the cache only if it can hold one in this many.
 	minCachedShare = 4
+	// maxBuffered bounds the reads under way that are long or use the cache, since each of those
+	// holds a megabyte or more.
+	maxBuffered = 64
 )
 
 // Batches reads the records of one open file, several at a time. One goroutine uses it.
@@ -41,21 +46,30 @@ func (b *Batches) Read(ctx context.Context, positions []int, more func() bool, u
 	// What is fetched ahead of a shuffled reader is wasted, unless the cache keeps it.
 	fits := r.catalog.Local() || r.catalog.cache.Holds(size)
 	// And a cache that can hold only a small part would cost more than its few hits save.
-	shuffled := b.file
-	if !fits && !r.catalog.cache.Holds(size/minCachedShare) {
+	shuffled, uncached := b.file, !fits && !r.catalog.cache.Holds(size/minCachedShare)
+	if uncached {
 		shuffled = r.catalog.Uncached(r.Files[0])
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(objects.MaxRequests)
+	turns := semaphore.NewWeighted(objects.MaxRequests)
 	for i, position := range positions {
+		file, inOrder := shuffled, position == b.next
+		if inOrder {
+			file = b.file
+		}
+		weight := int64(objects.MaxRequests / maxBuffered)
+		if uncached && !inOrder && r.nextOffset(position)-r.Keys.Offset(position) <= maxRecordGuess {
+			weight = 1
+		}
+		if turns.Acquire(ctx, weight) != nil {
+			return r.catalog.withFileName(r.Files[0], cmp.Or(group.Wait(), context.Cause(ctx)))
+		}
 		if !more() {
 			break
 		}
-		file, inOrder := shuffled, position == b.next
-		if b.next = position + 1; inOrder {
-			file = b.file
-		}
+		b.next = position + 1
 		group.Go(func() error {
+			defer turns.Release(weight)
 			return errkind.CatchPanic(func() error {
 				return r.read(ctx, file, position, func(payload extent.Extent) error {
 					if fits || inOrder {
