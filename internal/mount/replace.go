@@ -41,8 +41,8 @@ type Replacement struct {
 	unlock       func()
 }
 
-// NewReplacement does all that can fail without touching the old mount: it mounts on
-// a temporary directory. The caller calls Lock, Swap and Close.
+// NewReplacement mounts on a temporary directory, so that a failure leaves the old mount
+// untouched. The caller calls Lock, Swap and Close.
 func NewReplacement(old Entry, opts Options) (*Replacement, error) {
 	r := &Replacement{old: old, opts: opts, tree: -1, device: -1, unlock: func() {}}
 	if err := r.mountAside(); err != nil {

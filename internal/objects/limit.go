@@ -10,8 +10,9 @@ import (
 // batch of records take one round trip. The cache's fetches ahead take only a small part.
 const MaxRequests = 256
 
-// requestLimit is lower if the requests' sockets would crowd out open files.
-func requestLimit() uint64 { return min(MaxRequests, descriptorLimit()/4) }
+// requestLimit is lower if the requests' sockets, of which HDFS needs two each, would crowd
+// out open files. It always leaves room beside the fetches ahead.
+func requestLimit() uint64 { return min(MaxRequests, max(MaxRequests/4, descriptorLimit()/8)) }
 
 // request waits for a turn, and then runs do, which asks the store about a path. Both
 // end in time if the store makes no progress (see silence.go).
