@@ -121,9 +121,10 @@ func TestRequestsHaveOneBound(t *testing.T) {
 	}
 }
 
-// It is not parallel, since its many readers need the processor to keep their deadline.
+// The last readers are third in line. The test is not parallel, and its timeout is long,
+// since a daemon with the race detector may need seconds to take in so many.
 func TestReadersWhoWaitForATurnFailInTime(t *testing.T) {
-	const readers, timeout = 2 * objects.MaxRequests, 4 * time.Second
+	const readers, timeout = 2*objects.MaxRequests + 32, 10 * time.Second
 	s := onS3(t)
 	for i := range readers {
 		s.put(fmt.Sprint(i), []byte("data"))
