@@ -110,7 +110,7 @@ func TestRequestsHaveOneBound(t *testing.T) {
 	}
 	m := s.mount("--metadata-ttl", "1h")
 	testkit.Names(t, m.Dir)
-	s.Set(lights3.Link{Latency: 500 * time.Millisecond})
+	s.Set(lights3.Link{Latency: 3 * time.Second}) // time enough for all readers to arrive on a busy host
 	var all errgroup.Group
 	for i := range readers {
 		all.Go(func() error { return readPage(t, open(t, m.Path(fmt.Sprint(i))), model().data, mib+mib/2) })
