@@ -159,6 +159,10 @@ func (w *wait) start(kind requestKind) {
 	defer w.all.mu.Unlock()
 	now := time.Now()
 	w.kind = kind
+	// On a busy host, the silence that ended the request before may have lapsed since this turn came.
+	if store := &w.all.store; w.began.Before(store.until) && !store.lasts(now) {
+		store.until = now.Add(time.Nanosecond)
+	}
 	w.path.resume(now.Add(-w.silent(now)), now)
 	w.all.store.resume(now, now)
 	w.path.count(kind, 1)

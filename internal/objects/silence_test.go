@@ -98,6 +98,19 @@ func TestALongLineFailsInTime(t *testing.T) {
 	}
 }
 
+func TestAWaitCountsEvenIfItsTurnIsTakenLate(t *testing.T) {
+	withSlowStore(t, func(t *testing.T, s *Store, _ *slowStore) {
+		ctx, w := s.waits.begin(t.Context(), "/lost-later")
+		failsInTime(t, func() error { return s.fetch(t.Context(), "/lost", 1) })
+		time.Sleep(2 * failureMemory) // as on a busy host
+		w.start(reading)
+		<-ctx.Done()
+		if err := w.end(ctx, ctx.Err()); !errors.Is(err, remote.ErrUnavailable) || time.Since(w.began) > testTimeout*5/4 {
+			t.Errorf("%v after %v", err, time.Since(w.began))
+		}
+	})
+}
+
 func TestAWaitForAParseCountsWhileTheStoreIsSilent(t *testing.T) {
 	withSlowStore(t, func(t *testing.T, s *Store, _ *slowStore) {
 		var all sync.WaitGroup
